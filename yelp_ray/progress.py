@@ -1,0 +1,41 @@
+"""Progress: bars on a terminal, and an occasional log line anywhere else."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+LOG_INTERVAL_S = 20
+
+log = logging.getLogger("yelp_ray")
+console = Console(stderr=True, highlight=False, markup=False)
+
+
+@contextmanager
+def track(task: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Show the progress of work on `total` photos. Yields the function to call with each count done."""
+    started = logged = time.monotonic()
+    done = 0
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.fields[pace]}")
+
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+        bar = bars.add_task(task, total=total, pace="starting")
+
+        def advance(photos: int) -> None:
+            nonlocal done, logged
+            done = min(total, done + photos)
+            now = time.monotonic()
+            rate = max(done, 1) / (now - started)
+            left = timedelta(seconds=round((total - done) / rate))
+            pace = f"{done:,}/{total:,} photos, {rate:,.0f}/s, {left} left"
+            bars.update(bar, completed=done, pace=pace)
+            if not console.is_terminal and now - logged > LOG_INTERVAL_S:
+                log.info("%s: %s", task, pace)
+                logged = now
+
+        yield advance
+    log.info("%s: %s photos in %.0f s", task, f"{done:,}", time.monotonic() - started)
