@@ -1,0 +1,47 @@
+"""Judging a network on the dev businesses, after each epoch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from yelp_ray.business.metrics import f1_per_label, log_loss_per_row, mean_f1
+from yelp_ray.business.pooling import reduce_bags
+from yelp_ray.business.thresholds import fit_thresholds
+
+PROOF_STANDARD_ERRORS = 2.0
+
+
+@dataclass
+class DevFigures:
+    loss: float
+    photo_f1: float
+    business_f1: float
+    label_f1: list[float]
+    business_losses: np.ndarray
+    """The mean loss of each business's photos."""
+
+
+def judge(probabilities: np.ndarray, business: np.ndarray, truth: np.ndarray) -> DevFigures:
+    """`business` is each photo's row in `truth`. Each F1 is taken at its best single threshold."""
+
+    def decide(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        return scores > fit_thresholds(scores, truth, "single")
+
+    photo_truth, photos = truth[business], np.arange(len(business))
+    losses = log_loss_per_row(probabilities, photo_truth)
+    pooled = reduce_bags(business, photos, probabilities, "mean")
+    business_truth = truth[pooled.bags]
+    decisions = decide(pooled.values, business_truth)
+    return DevFigures(
+        loss=float(losses.mean()),
+        photo_f1=mean_f1(decide(probabilities, photo_truth), photo_truth),
+        business_f1=mean_f1(decisions, business_truth),
+        label_f1=f1_per_label(decisions, business_truth).tolist(),
+        business_losses=reduce_bags(business, photos, losses[:, None], "mean").values[:, 0],
+    )
+
+
+def is_proven_better(losses: np.ndarray, rival_losses: np.ndarray) -> bool:
+    """Whether the gain over the same businesses is more than chance would give."""
+    gains = rival_losses - losses
+    return bool(gains.mean() > PROOF_STANDARD_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains)))

@@ -1,0 +1,98 @@
+"""The business head: from the scores of a business's photos to its labels."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from yelp_ray.business.calibration import calibrate, fit_calibration
+from yelp_ray.business.metrics import best_constant_answer, label_rates
+from yelp_ray.business.pooling import Pooled, Reduction
+from yelp_ray.business.ridge import fit_ridge
+from yelp_ray.business.thresholds import Method, fit_thresholds
+
+Pooling = Literal["embedding", "mean", "max"]
+
+
+def reduction_of(pooling: Pooling) -> Reduction:
+    return "max" if pooling == "max" else "mean"
+
+
+@dataclass
+class BusinessHead:
+    pooling: Pooling
+    thresholds: np.ndarray
+    base_rates: np.ndarray
+    constant_answer: np.ndarray
+    # Only with embedding pooling. The head is linear, so photos are projected first and pooled after:
+    # the groupby then moves one number for each label, and not a whole embedding.
+    projection: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    calibration: np.ndarray | None = None
+    halfway: np.ndarray | None = None
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {name: np.ascontiguousarray(x) for name, x in vars(self).items() if isinstance(x, np.ndarray)}
+
+    @classmethod
+    def from_arrays(cls, pooling: Pooling, arrays: dict[str, np.ndarray]) -> "BusinessHead":
+        return cls(pooling, **arrays)
+
+    def evidence(self, photo_scores: np.ndarray) -> np.ndarray:
+        """What each photo says about each label, from its embedding or probabilities as `pooling` has it."""
+        return photo_scores if self.projection is None else photo_scores @ self.projection + self.offset
+
+    def predict(self, evidence: Pooled, businesses: int) -> tuple[np.ndarray, np.ndarray]:
+        """Probabilities and decisions. A business without a bag gets the base rates and the constant answer."""
+        probabilities = np.tile(self.base_rates, (businesses, 1))
+        decisions = np.tile(self.constant_answer, (businesses, 1))
+        seen = evidence.values
+        if self.calibration is not None and self.halfway is not None:
+            seen = calibrate(seen, evidence.counts, self.calibration, self.halfway)
+        probabilities[evidence.bags], decisions[evidence.bags] = seen, seen > self.thresholds
+        return probabilities, decisions
+
+
+def fit_head(
+    pooling: Pooling,
+    method: Method,
+    pooled: Pooled,
+    truth: np.ndarray,
+    learners: np.ndarray,
+    judges: np.ndarray,
+) -> BusinessHead:
+    """Fit on the bags of `with_sub_bags`. `learners` and `judges` are masks over the rows of `truth`.
+
+    Learners teach the projection. Judges, who are among them, set its penalty, the calibration and the
+    thresholds, each from a fit that left that business out.
+    """
+    owners = pooled.bags % len(truth)
+    is_whole = pooled.bags < len(truth)
+    judged = judges[owners]
+    scores, linear = pooled.values[judged], {}
+    if pooling == "embedding":
+        taught = is_whole & learners[owners]
+        ridge = fit_ridge(
+            pooled.values[taught],
+            truth[owners[taught]],
+            pooled.counts[taught],
+            judged[taught],
+            bags=scores,
+            bag_owners=np.searchsorted(owners[taught], owners[judged]),
+        )
+        # A business's sub-bags together weigh as much as the business.
+        sub_bags = np.maximum(np.bincount(owners)[owners] - 1, 1)
+        weights = np.where(is_whole, 1, 1 / sub_bags)[judged]
+        counts = pooled.counts[judged]
+        calibration, halfway = fit_calibration(ridge.left_out_scores, counts, truth[owners[judged]], weights)
+        scores = calibrate(ridge.left_out_scores, counts, calibration, halfway)
+        linear = {
+            "projection": ridge.projection,
+            "offset": ridge.offset,
+            "calibration": calibration,
+            "halfway": halfway,
+        }
+
+    thresholds = fit_thresholds(scores[is_whole[judged]], truth[owners[judged & is_whole]], method)
+    known = truth[learners]
+    return BusinessHead(pooling, thresholds, label_rates(known), best_constant_answer(known), **linear)

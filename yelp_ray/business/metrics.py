@@ -1,0 +1,79 @@
+"""The competition's metric, and the baselines that use no photo."""
+
+import numpy as np
+
+BOOTSTRAP_SAMPLES = 2000
+
+
+def f1_from_counts(hits: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """`size` counts true and predicted labels together. Predicting nothing when nothing is true scores 1."""
+    return np.where(size > 0, 2 * hits / np.maximum(size, 1), 1.0)
+
+
+def _f1(decisions: np.ndarray, truth: np.ndarray, axis: int) -> np.ndarray:
+    predicted, true = decisions.astype(bool) & ~np.isnan(truth), truth == 1
+    return f1_from_counts((predicted & true).sum(axis), predicted.sum(axis) + true.sum(axis))
+
+
+def f1_per_business(decisions: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return _f1(decisions, truth, axis=1)
+
+
+def f1_per_label(decisions: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return _f1(decisions, truth, axis=0)
+
+
+def mean_f1(decisions: np.ndarray, truth: np.ndarray) -> float:
+    return float(f1_per_business(decisions, truth).mean())
+
+
+def label_figures(decisions: np.ndarray, truth: np.ndarray) -> list[dict[str, float]]:
+    predicted, true = decisions.astype(bool) & ~np.isnan(truth), truth == 1
+    hits = (predicted & true).sum(0)
+    figures = {
+        "precision": hits / np.maximum(predicted.sum(0), 1),
+        "recall": hits / np.maximum(true.sum(0), 1),
+        "f1": f1_per_label(decisions, truth),
+        "support": true.sum(0),
+    }
+    return [{name: values[n].item() for name, values in figures.items()} for n in range(truth.shape[1])]
+
+
+def bootstrap_interval(values: np.ndarray) -> tuple[float, float]:
+    """The 95% interval of the mean, whatever the order of the values."""
+    distinct, counts = np.unique(values, return_counts=True)
+    draws = np.random.default_rng(0).multinomial(len(values), counts / len(values), BOOTSTRAP_SAMPLES)
+    low, high = np.quantile(draws @ distinct / len(values), [0.025, 0.975])
+    return float(low), float(high)
+
+
+def log_loss_per_row(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Binary cross-entropy, summed over the known labels."""
+    likelihood = np.where(truth == 1, probabilities, 1 - probabilities).clip(1e-7)
+    return -np.where(np.isnan(truth), 0, np.log(likelihood)).sum(1)
+
+
+def label_rates(truth: np.ndarray) -> np.ndarray:
+    return (truth == 1).sum(0) / np.maximum((~np.isnan(truth)).sum(0), 1)
+
+
+def majority_answer(truth: np.ndarray) -> np.ndarray:
+    return label_rates(truth) > 0.5
+
+
+def random_answers(truth: np.ndarray, businesses: int) -> np.ndarray:
+    """Each label drawn as often as it occurs."""
+    return np.random.default_rng(0).random((businesses, truth.shape[1])) < label_rates(truth)
+
+
+def best_constant_answer(truth: np.ndarray) -> np.ndarray:
+    """The one label set with the highest mean F1.
+
+    Among sets of one size, each label adds a fixed amount to the mean, so the best is a top-k.
+    """
+    true = truth == 1
+    answers = np.zeros((truth.shape[1] + 1, truth.shape[1]), bool)
+    for size in range(1, len(answers)):
+        gains = (1 / (size + true.sum(1))) @ true
+        answers[size, np.argsort(-gains, kind="stable")[:size]] = True
+    return max(answers, key=lambda answer: mean_f1(answer, truth))

@@ -1,0 +1,34 @@
+"""Splitting businesses by a hash of their id, so that a business stays put as the data grows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from yelp_ray.errors import InputError
+from yelp_ray.hashing import uniform
+
+MIN_BUSINESSES = {"train": 5, "dev": 2, "holdout": 1}
+
+
+@dataclass(frozen=True)
+class Split:
+    """Masks over businesses. Dev chooses checkpoints and trials; holdout chooses nothing."""
+
+    train: np.ndarray
+    dev: np.ndarray
+    holdout: np.ndarray
+
+
+def split_businesses(ids: Sequence[str], dev_share: float, holdout_share: float, fold: int = 0) -> Split:
+    """Successive folds hold out successive, disjoint shares. Dev is a share of what is left."""
+    holdout = np.floor(uniform(ids, "holdout") / holdout_share) == fold
+    dev = ~holdout & (uniform(ids, "dev") < dev_share)
+    split = Split(~holdout & ~dev, dev, holdout)
+    for name, minimum in MIN_BUSINESSES.items():
+        if (count := getattr(split, name).sum()) < minimum:
+            raise InputError(
+                f"{len(ids)} businesses have labels and a readable photo, which leaves {count} for the "
+                f"{name} split; it needs {minimum}. Add businesses, or change dev_share and holdout_share."
+            )
+    return split

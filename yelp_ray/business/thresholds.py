@@ -1,0 +1,93 @@
+"""Thresholds that maximise mean F1. A label applies when its score is above its threshold.
+
+Lowering a threshold past one score changes one business's F1 by a known amount, so a cumulative sum over
+the sorted scores tries every threshold there is.
+"""
+
+from typing import Literal
+
+import numpy as np
+
+from yelp_ray.business.metrics import f1_from_counts
+
+Method = Literal["half", "single", "per_label", "bagged"]
+
+RESAMPLES = 24
+# Resampling steadies thresholds on small sets. Beyond this many businesses in all, it only costs time.
+RESAMPLED_BUSINESSES = 400_000
+_TOLERANCE = 1e-9
+
+
+def fit_thresholds(scores: np.ndarray, truth: np.ndarray, method: Method) -> np.ndarray:
+    """One threshold for each label. `scores` lie between 0 and 1."""
+    if method == "half":
+        return np.full(scores.shape[1], 0.5)
+    search = _Search(scores, truth)
+    equal = np.ones(len(scores))
+    if method == "single":
+        return search.single(equal)
+    if method == "per_label":
+        return search.per_label(equal)
+    rng = np.random.default_rng(0)
+    resamples = np.clip(RESAMPLED_BUSINESSES // len(scores), 2, RESAMPLES)
+    return np.mean([search.per_label(rng.exponential(size=len(scores))) for _ in range(resamples)], axis=0)
+
+
+class _Cuts:
+    """Every threshold that tells some of these scores from the rest."""
+
+    def __init__(self, scores: np.ndarray) -> None:
+        self._order = np.argsort(-scores, kind="stable")
+        edges = np.concatenate([[1.0], scores[self._order], [0.0]])
+        possible = edges[:-1] > edges[1:]
+        possible[[0, -1]] = True
+        self._passed = np.flatnonzero(possible)
+        self._thresholds = ((edges[:-1] + edges[1:]) / 2)[possible]
+        if edges[-2] <= 0:
+            self._thresholds[-1] = -_TOLERANCE
+
+    def best(self, gains: np.ndarray) -> tuple[float, float]:
+        """The threshold whose passing scores gain most in sum, and that sum."""
+        totals = np.concatenate([[0.0], np.cumsum(gains[self._order])])[self._passed]
+        best = np.argmax(totals >= totals.max() - _TOLERANCE)
+        return self._thresholds[best], totals[best]
+
+
+class _Search:
+    def __init__(self, scores: np.ndarray, truth: np.ndarray) -> None:
+        self._scores = scores.astype(np.float64)
+        self._true, self._known = truth == 1, ~np.isnan(truth)
+        self._label_cuts = [_Cuts(column) for column in self._scores.T]
+
+        # Under a falling shared threshold, each business takes on its labels from the highest score down.
+        ranking = np.argsort(-self._scores, axis=1, kind="stable")
+        hits, predicted = (
+            np.pad(np.take_along_axis(mask, ranking, 1).cumsum(1), ((0, 0), (1, 0)))
+            for mask in (self._true, self._known)
+        )
+        self._shared_gains = np.diff(f1_from_counts(hits, predicted + hits[:, -1:]), axis=1)
+        self._shared_cuts = _Cuts(np.take_along_axis(self._scores, ranking, 1).ravel())
+
+    def single(self, weights: np.ndarray) -> np.ndarray:
+        threshold, _ = self._shared_cuts.best((self._shared_gains * weights[:, None]).ravel())
+        return np.full(self._scores.shape[1], threshold)
+
+    def per_label(self, weights: np.ndarray) -> np.ndarray:
+        """From the best shared threshold, move one label's at a time until no move helps."""
+        thresholds = self.single(weights)
+        predicted = (self._scores > thresholds) & self._known
+        hits, size = (predicted & self._true).sum(1), predicted.sum(1) + self._true.sum(1)
+        improved = True
+        while improved:
+            improved = False
+            for label, cuts in enumerate(self._label_cuts):
+                scores, true, known = self._scores[:, label], self._true[:, label], self._known[:, label]
+                chosen = (scores > thresholds[label]) & known
+                hits, size = hits - (chosen & true), size - chosen
+                gains = weights * (f1_from_counts(hits + true, size + known) - f1_from_counts(hits, size))
+                threshold, total = cuts.best(gains)
+                if total > gains @ chosen + _TOLERANCE:
+                    thresholds[label], improved = threshold, True
+                    chosen = (scores > threshold) & known
+                hits, size = hits + (chosen & true), size + chosen
+        return thresholds
