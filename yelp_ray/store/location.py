@@ -1,0 +1,142 @@
+"""One kind of path for a folder and for a bucket."""
+
+import json
+import os
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pyarrow import fs
+
+from yelp_ray.errors import InputError
+
+S3_SCHEME = "s3://"
+# The SDK backs off exponentially, so this rides out an outage of a minute or two.
+S3_ATTEMPTS = 12
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file or folder. It pickles with its file system, so workers reach it as the driver does."""
+
+    path: str
+    filesystem: fs.FileSystem = field(compare=False, repr=False)
+
+    @classmethod
+    def parse(cls, uri: "str | os.PathLike[str] | Location") -> "Location":
+        if isinstance(uri, Location):
+            return uri
+        text = os.fspath(uri)
+        if text.startswith(S3_SCHEME):
+            path = text.removeprefix(S3_SCHEME).rstrip("/")
+            bucket = path.partition("/")[0]
+            if not bucket or "@" in bucket or ":" in bucket:
+                raise InputError("Write S3 locations as s3://bucket/prefix, with keys in the AWS variables.")
+            return cls(path, _s3_filesystem(bucket))
+        scheme, separator, _ = text.partition("://")
+        if separator and scheme != "file":
+            raise InputError(f"{scheme}:// is not supported. Give a local path or an s3:// URI.")
+        return cls(str(Path(text.removeprefix("file://")).expanduser().resolve()), fs.LocalFileSystem())
+
+    def __str__(self) -> str:
+        return self.path if self.is_local else S3_SCHEME + self.path
+
+    def __truediv__(self, name: str) -> "Location":
+        return self.at(f"{self.path}/{name}")
+
+    def at(self, path: str) -> "Location":
+        """Another path on the same file system."""
+        return Location(path, self.filesystem)
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, fs.LocalFileSystem)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        return self.at(self.path.rpartition("/")[0] or "/")
+
+    def info(self) -> fs.FileInfo:
+        return self.filesystem.get_file_info(self.path)
+
+    def exists(self) -> bool:
+        return self.info().type != fs.FileType.NotFound
+
+    def entries(self, recursive: bool = False) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
+        return self.filesystem.get_file_info(selector)
+
+    def read_bytes(self) -> bytes:
+        with self.filesystem.open_input_stream(self.path, compression=None) as stream:
+            return stream.read()
+
+    def write_bytes(self, content: bytes) -> None:
+        """Replace the file in one step: a reader sees the old content or the new."""
+        if not self.is_local:
+            with self.filesystem.open_output_stream(self.path, compression=None) as stream:
+                stream.write(content)
+            return
+        target = Path(self.path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            partial.write_bytes(content)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def read_json(self) -> Any:
+        return json.loads(self.read_bytes())
+
+    def write_json(self, value: object) -> None:
+        self.write_bytes(json.dumps(value, indent=2).encode() + b"\n")
+
+    def remove(self) -> None:
+        with suppress(FileNotFoundError):
+            if self.info().is_file:
+                self.filesystem.delete_file(self.path)
+            else:
+                self.filesystem.delete_dir(self.path)
+
+    def delta_options(self) -> dict[str, str]:
+        """What Delta Lake, which has its own S3 client, needs to reach the same server."""
+        if self.is_local:
+            return {}
+        options = {"AWS_REGION": self.filesystem.region}
+        if endpoint := _s3_endpoint():
+            options |= {
+                "AWS_ENDPOINT_URL": endpoint,
+                "AWS_ALLOW_HTTP": str(endpoint.startswith("http:")).lower(),
+            }
+        return options
+
+
+def _s3_endpoint() -> str | None:
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+
+
+@cache
+def _bucket_region(bucket: str) -> str:
+    return fs.resolve_s3_region(bucket)
+
+
+def _s3_filesystem(bucket: str) -> fs.S3FileSystem:
+    endpoint = _s3_endpoint()
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    return fs.S3FileSystem(
+        # With a custom endpoint, AWS must not be asked about the bucket.
+        region=region or ("us-east-1" if endpoint else _bucket_region(bucket)),
+        endpoint_override=endpoint,
+        access_key=os.environ.get("AWS_ACCESS_KEY_ID") or None,
+        secret_key=os.environ.get("AWS_SECRET_ACCESS_KEY") or None,
+        session_token=os.environ.get("AWS_SESSION_TOKEN") or None,
+        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=S3_ATTEMPTS),
+        allow_delayed_open=True,  # a small file then takes one request, not three
+    )

@@ -1,0 +1,82 @@
+"""A model is one immutable folder: a network, and the business head that was fitted on its scores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from safetensors import numpy as safetensors
+
+from yelp_ray.business.head import BusinessHead
+from yelp_ray.errors import InputError
+from yelp_ray.store.location import Location
+
+FORMAT_VERSION = 1
+
+# The two JSON files are written after the files that they describe, and so mark them as complete.
+NETWORK_CARD = "network.json"
+NETWORK_WEIGHTS = "network.safetensors"
+OPENVINO_GRAPH = "openvino.xml"
+OPENVINO_WEIGHTS = "openvino.bin"
+MODEL_CARD = "model.json"
+HEAD_WEIGHTS = "head.safetensors"
+
+
+def check_format(card: dict[str, Any], where: Location) -> None:
+    if card["format"] > FORMAT_VERSION:
+        raise InputError(f"{where} has format {card['format']}, from a newer yelp-ray. Upgrade to read it.")
+
+
+@dataclass
+class StoredNetwork:
+    """The CNN. Models that differ only in head or thresholds share it, and with it their scores."""
+
+    folder: Location
+
+    @cached_property
+    def card(self) -> dict[str, Any]:
+        return (self.folder / NETWORK_CARD).read_json()
+
+    @property
+    def id(self) -> str:
+        return self.card["id"]
+
+    def exists(self) -> bool:
+        return (self.folder / NETWORK_CARD).exists()
+
+
+@dataclass
+class Model:
+    folder: Location
+
+    @cached_property
+    def card(self) -> dict[str, Any]:
+        card = (self.folder / MODEL_CARD).read_json()
+        check_format(card, self.folder)
+        return card
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def labels(self) -> list[str]:
+        return self.card["labels"]
+
+    @cached_property
+    def network(self) -> StoredNetwork:
+        return StoredNetwork(self.folder)
+
+    @cached_property
+    def head(self) -> BusinessHead:
+        arrays = safetensors.load((self.folder / HEAD_WEIGHTS).read_bytes())
+        return BusinessHead.from_arrays(self.card["recipe"]["pooling"], arrays)
+
+    def exists(self) -> bool:
+        return (self.folder / MODEL_CARD).exists()
+
+    def write(self, network: StoredNetwork, head: BusinessHead, card: dict[str, Any]) -> None:
+        for name in (NETWORK_WEIGHTS, OPENVINO_GRAPH, OPENVINO_WEIGHTS, NETWORK_CARD):
+            if network.folder != self.folder:
+                (self.folder / name).write_bytes((network.folder / name).read_bytes())
+        (self.folder / HEAD_WEIGHTS).write_bytes(safetensors.save(head.to_arrays()))
+        (self.folder / MODEL_CARD).write_json({"format": FORMAT_VERSION, **card})

@@ -1,0 +1,38 @@
+"""The columns of the store's tables. `photo` is always a content hash."""
+
+import pyarrow as pa
+
+_TEXT = pa.string()
+
+
+def _list_of(item: pa.DataType) -> pa.DataType:
+    return pa.list_(pa.field("element", item))  # the name that Parquet gives back
+
+
+PHOTOS = pa.schema({"photo": _TEXT, "width": pa.int32(), "height": pa.int32(), "jpeg": pa.binary()})
+
+# `stamp` is the size and modification time that the file had when it was read.
+FILES = pa.schema({"file": _TEXT, "stamp": _TEXT, "photo": _TEXT})
+REJECTS = pa.schema({"file": _TEXT, "stamp": _TEXT, "photo_id": _TEXT, "reason": _TEXT})
+
+# `photo` is null where the file was rejected.
+LINKS = pa.schema({"business_id": _TEXT, "photo_id": _TEXT, "photo": _TEXT})
+
+# `labels` is null for a business without labels, and one of its values is null where that label is unknown.
+BUSINESSES = pa.schema({"business_id": _TEXT, "labels": pa.map_(_TEXT, pa.bool_())})
+
+# `embedding` holds little-endian float16 values, a type that Delta lacks.
+SCORES = pa.schema({"photo": _TEXT, "probabilities": _list_of(pa.float32()), "embedding": pa.binary()})
+
+PREDICTIONS = pa.schema(
+    {
+        "business_id": _TEXT,
+        "labels": _list_of(_TEXT),
+        "probabilities": _list_of(pa.float32()),
+        "photos": pa.int32(),
+        "fallback": pa.bool_(),
+        "model": _TEXT,
+    }
+)
+
+SERVING = pa.schema({"model": _TEXT})

@@ -1,0 +1,23 @@
+"""Between the rows of a `scores` table and matrices."""
+
+import numpy as np
+import pyarrow as pa
+
+from yelp_ray.errors import YelpRayError
+from yelp_ray.store import schemas
+
+
+def scores_table(photos: np.ndarray, probabilities: np.ndarray, embeddings: np.ndarray) -> pa.Table:
+    if not (np.isfinite(probabilities).all() and np.isfinite(embeddings).all()):
+        raise YelpRayError("The network gave scores that are not numbers, so they were not stored.")
+    columns = [photos, list(probabilities), [row.tobytes() for row in embeddings.astype("<f2")]]
+    return pa.table(columns, schema=schemas.SCORES)
+
+
+def score_matrix(rows: pa.Table, column: str) -> np.ndarray:
+    """The `probabilities` or the `embedding` of each row, as float32."""
+    values = rows[column].combine_chunks()
+    if column == "probabilities":
+        return values.flatten().to_numpy().reshape(len(values), -1)
+    halves = np.frombuffer(b"".join(values.to_pylist()), "<f2")
+    return halves.reshape(len(values), -1).astype(np.float32)

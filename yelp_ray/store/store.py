@@ -1,0 +1,93 @@
+"""The store: where each table and model lives, and which model serves."""
+
+import os
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from yelp_ray.errors import InputError
+from yelp_ray.store import schemas
+from yelp_ray.store.catalog import Catalog
+from yelp_ray.store.location import Location
+from yelp_ray.store.models import FORMAT_VERSION, Model, StoredNetwork, check_format
+from yelp_ray.store.table import Table
+
+STORE_CARD = "store.json"
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Location
+
+    @classmethod
+    def open(cls, uri: str | os.PathLike[str], create: bool = False) -> "Store":
+        root = Location.parse(uri)
+        card = root / STORE_CARD
+        if root.info().is_file:
+            raise InputError(f"{root} is a file. Give --store a folder or an s3:// prefix.")
+        names = {entry.base_name for entry in root.entries() if not entry.base_name.startswith(".")}
+        if STORE_CARD in names:
+            check_format(card.read_json(), root)
+        elif not create:
+            raise InputError(f"There is no store at {root}. Check --store, or start with `yelp-ray ingest`.")
+        elif names - {"lost+found"}:
+            # `gc` deletes what it does not know inside the store's folders, so they must be ours alone.
+            raise InputError(f"{root} holds other files and is no store. Give --store a new or empty folder.")
+        else:
+            card.write_json({"format": FORMAT_VERSION})
+        return cls(root)
+
+    def catalog(self) -> Catalog:
+        catalog = Catalog.open(self.root)
+        if not catalog.businesses.version:
+            raise InputError(f"Nothing has been ingested into {self.root}. Run `yelp-ray ingest DATA` first.")
+        return catalog
+
+    def photos(self) -> Table:
+        return Table(self.root / "photos", schemas.PHOTOS)
+
+    def scores(self, network_id: str) -> Table:
+        return Table(self.root / "scores" / network_id, schemas.SCORES)
+
+    def predictions(self, candidate_id: str | None = None) -> Table:
+        """The published predictions or, apart from them, those of a model that does not serve."""
+        folder = self.root / "candidates" / candidate_id if candidate_id else self.root / "predictions"
+        return Table(folder, schemas.PREDICTIONS)
+
+    def work_folder(self, name: str) -> Location:
+        """Where training keeps checkpoints and other things that scoring does not need."""
+        return self.root / "work" / name
+
+    def model_folder(self, model_id: str) -> Model:
+        return Model(self.root / "models" / model_id)
+
+    def models(self) -> list[Model]:
+        """The complete models, oldest first."""
+        folders = (entry.base_name for entry in (self.root / "models").entries() if not entry.is_file)
+        return sorted(filter(Model.exists, map(self.model_folder, folders)), key=lambda m: m.card["created"])
+
+    def model(self, model_id: str | None = None) -> Model:
+        """The model with this id, or the one that serves."""
+        model_id = model_id or self.serving_id()
+        if model_id is None:
+            raise InputError(f"No model serves in {self.root}. Run `yelp-ray train` first, or give --model.")
+        models = {model.id: model for model in self.models()}
+        if model_id not in models:
+            raise InputError(f"{self.root} has no model {model_id}. It has: {', '.join(models) or 'none'}.")
+        return models[model_id]
+
+    def network(self, network_id: str) -> StoredNetwork:
+        """The network with this id from a model that has it, or else the place where it is being made."""
+        kept = (model.network for model in self.models() if model.card["network"] == network_id)
+        return next(kept, StoredNetwork(self.work_folder(network_id)))
+
+    def _serving(self) -> Table:
+        return Table(self.root / "serving", schemas.SERVING)
+
+    def serving_id(self) -> str | None:
+        return next(iter(self._serving().read()["model"].to_pylist()), None)
+
+    def serve(self, model: Model, only_if_first: bool = False) -> None:
+        serving = self._serving()
+        if not (only_if_first and serving.count()):
+            serving.replace(pa.table({"model": [model.id]}))

@@ -1,0 +1,137 @@
+"""A Delta Lake table whose Parquet files workers write and the driver commits."""
+
+import json
+import time
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake import CommitProperties, DeltaTable, Transaction
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+from deltalake.transaction import AddAction, RemoveAction
+
+from yelp_ray.errors import ConflictError
+from yelp_ray.store.location import Location
+
+READ_THREADS = 16
+# Every commit advances this transaction marker, so Delta refuses one that was based on a stale view.
+REVISION = "yelp-ray"
+
+
+@dataclass(frozen=True)
+class DataFile:
+    name: str
+    size: int
+    rows: int
+
+
+def write_file(folder: Location, rows: pa.Table) -> DataFile:
+    """Write rows beside a table's files. Readers do not see them until they are committed."""
+    # JPEG bytes and embeddings do not compress, and statistics on them would copy whole values.
+    blobs = {column.name for column in rows.schema if column.type == pa.binary()}
+    buffer = pa.BufferOutputStream()
+    pq.write_table(
+        rows,
+        buffer,
+        compression={name: "none" if name in blobs else "snappy" for name in rows.column_names},
+        use_dictionary=not blobs,
+        write_statistics=False,
+    )
+    content = buffer.getvalue()
+    name = f"part-{uuid.uuid4().hex}.parquet"
+    (folder / name).write_bytes(content)
+    return DataFile(name, content.size, rows.num_rows)
+
+
+def read_file(file: Location, columns: Sequence[str] | None = None) -> pa.Table:
+    with pq.ParquetFile(file.path, filesystem=file.filesystem, pre_buffer=not file.is_local) as parquet:
+        return parquet.read(columns, use_threads=False)
+
+
+class Table:
+    """A view of one version of a table. It moves on only through its own commits."""
+
+    def __init__(self, folder: Location, schema: pa.Schema, version: int | None = None) -> None:
+        self.folder = folder
+        self.schema = schema
+        self._delta: DeltaTable | None = None
+        if folder.exists():
+            with suppress(TableNotFoundError):
+                self._delta = self._open(version)
+
+    def _open(self, version: int | None) -> DeltaTable:
+        return DeltaTable(str(self.folder), version, storage_options=self.folder.delta_options())
+
+    @property
+    def version(self) -> int:
+        """Delta's version. Version 0 is always the empty table."""
+        return self._delta.version() if self._delta else 0
+
+    def marker(self, name: str) -> int:
+        """The number last committed under this name, or 0."""
+        return (self._delta and self._delta.transaction_version(name)) or 0
+
+    def files(self) -> list[DataFile]:
+        if not self._delta:
+            return []
+        actions = pa.table(self._delta.get_add_actions(flatten=True))
+        columns = (actions[name].to_pylist() for name in ("path", "size_bytes", "num_records"))
+        return sorted(map(DataFile, *columns), key=lambda file: file.name)
+
+    def count(self) -> int:
+        return sum(file.rows for file in self.files())
+
+    def read_each(self, columns: Sequence[str] | None = None) -> dict[DataFile, pa.Table]:
+        files = self.files()
+        with ThreadPoolExecutor(READ_THREADS) as threads:
+            parts = threads.map(lambda file: read_file(self.folder / file.name, columns), files)
+            return dict(zip(files, parts, strict=True))
+
+    def read(self, columns: Sequence[str] | None = None) -> pa.Table:
+        empty = self.schema.empty_table().select(columns or self.schema.names)
+        return pa.concat_tables([empty, *self.read_each(columns).values()])
+
+    def commit(
+        self,
+        added: Iterable[DataFile] = (),
+        removed: Iterable[DataFile] = (),
+        markers: Mapping[str, int] | None = None,
+    ) -> None:
+        """Add and remove files, and set markers, in one step. Fails if the table has moved on."""
+        now_ms = int(time.time() * 1000)
+        actions: list[AddAction | RemoveAction] = [
+            *(AddAction(f.name, f.size, {}, now_ms, True, json.dumps({"numRecords": f.rows})) for f in added),
+            *(RemoveAction(f.name, True, now_ms, f.size, {}) for f in removed),
+        ]
+        delta, version = self._delta or self._create(), self.version + 1
+        transactions = [Transaction(*marker) for marker in {**(markers or {}), REVISION: version}.items()]
+        try:
+            delta.create_write_transaction(
+                actions,
+                "append",
+                self.schema,
+                commit_properties=CommitProperties(app_transactions=transactions),
+            )
+        except CommitFailedError as error:
+            raise ConflictError(
+                f"Another run changed {self.folder} first, so this one stopped. Nothing is lost: "
+                "run again when the other has finished."
+            ) from error
+        delta.load_as_version(version)
+        self._delta = delta
+
+    def replace(self, rows: pa.Table, markers: Mapping[str, int] | None = None) -> None:
+        self.commit([write_file(self.folder, rows.cast(self.schema))], self.files(), markers)
+
+    def _create(self) -> DeltaTable:
+        try:
+            DeltaTable.create(str(self.folder), self.schema, mode="ignore", storage_options=self.folder.delta_options())
+        except DeltaError:
+            # Losing the race to create it is no fault: the commit that follows decides who goes on.
+            if not DeltaTable.is_deltatable(str(self.folder), self.folder.delta_options()):
+                raise
+        return self._open(version=0)
