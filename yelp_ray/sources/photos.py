@@ -1,0 +1,83 @@
+"""Checking one photo and bringing it to the one format that later stages meet: a small, upright RGB JPEG."""
+
+import io
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+MAX_PHOTO_BYTES = 128 << 20
+MAX_PHOTO_PIXELS = 210_000_000
+MAX_STORED_SIDE = 640
+MAX_KEPT_BYTES = 512 << 10
+JPEG_QUALITY = 92
+
+# Not all that Pillow knows: its EPS reader, for one, runs another program.
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "TIFF", "BMP")
+
+pillow_heif.register_heif_opener()
+Image.MAX_IMAGE_PIXELS = MAX_PHOTO_PIXELS
+
+
+class UnreadablePhoto(Exception):
+    """The message is the reason to record."""
+
+
+@dataclass(frozen=True)
+class Photo:
+    jpeg: bytes
+    width: int
+    height: int
+
+
+def normalise(content: bytes) -> Photo:
+    if not content:
+        raise UnreadablePhoto("empty file")
+    if len(content) > MAX_PHOTO_BYTES:
+        raise UnreadablePhoto(f"larger than the limit of {MAX_PHOTO_BYTES >> 20} MiB")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            warnings.simplefilter("error", Image.DecompressionBombWarning)
+            with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+                return _keep(image, content) if _is_ordinary(image, content) else _convert(image)
+    except UnidentifiedImageError:
+        raise UnreadablePhoto("not an image") from None
+    except (Image.DecompressionBombWarning, Image.DecompressionBombError):
+        raise UnreadablePhoto(f"more pixels than the limit of {MAX_PHOTO_PIXELS:,}") from None
+    except MemoryError:
+        raise  # the machine's trouble, not the photo's
+    except Exception as error:  # decoders raise many kinds of error on damaged files
+        raise UnreadablePhoto(f"truncated or damaged: {error}") from None
+
+
+def _is_ordinary(image: Image.Image, content: bytes) -> bool:
+    return (
+        (image.format, image.mode) == ("JPEG", "RGB")
+        and max(image.size) <= MAX_STORED_SIDE
+        and len(content) <= MAX_KEPT_BYTES
+        and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+    )
+
+
+def _keep(image: Image.Image, content: bytes) -> Photo:
+    photo = Photo(content, *image.size)
+    image.draft("L", (1, 1))  # the cheapest decoding that still reads the whole stream
+    image.load()
+    return photo
+
+
+def _convert(image: Image.Image) -> Photo:
+    image.draft(None, (MAX_STORED_SIDE, MAX_STORED_SIDE))
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert("RGB")
+    image.thumbnail((MAX_STORED_SIDE, MAX_STORED_SIDE))
+    image.info.clear()
+    jpeg = io.BytesIO()
+    image.save(jpeg, "JPEG", quality=JPEG_QUALITY)
+    return Photo(jpeg.getvalue(), *image.size)
