@@ -1,0 +1,154 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+
+from yelp_ray.errors import InputError
+from yelp_ray.recipes import load_recipe
+from yelp_ray.sources.demo import draw_photo
+from yelp_ray.stages.export import check_int8
+from yelp_ray.vision import backbones, openvino_export, schedules
+from yelp_ray.vision.images import decode, scoring_size
+from yelp_ray.vision.network import PhotoClassifier, ScoringNetwork, five_crops, to_safetensors
+from yelp_ray.vision.openvino_engine import OpenVinoEngine, read_graph
+from yelp_ray.vision.probe import fit_probe
+from yelp_ray.vision.torch_engine import TorchEngine
+from yelp_ray.vision.training import Learner, masked_loss
+
+CPU = torch.device("cpu")
+TRUTH = 1.0 * (np.random.default_rng(0).random((24, 9)) < 0.5).astype(np.float32)
+JPEGS = [draw_photo(labels == 1, np.random.default_rng(n)) for n, labels in enumerate(TRUTH)]
+
+# The largest difference in a probability, and the smallest cosine between embeddings. docs/architecture.md states them.
+FP32, BF16, INT8 = (1e-3, 0.9999), (0.03, 0.99), (0.15, 0.9)
+
+
+def pretrained(name, size):
+    torch.manual_seed(0)
+    classifier = PhotoClassifier(name, size, 9)
+    classifier.backbone.load_state_dict(backbones.download_backbone(name, size).state_dict())
+    return classifier
+
+
+def scoring_network(classifier, size, crops=1):
+    return ScoringNetwork([classifier], torch.ones(1, 9), size, crops)
+
+
+def learner(classifier, **options):
+    keys = {"unfreeze": 1, "head_rate_factor": 10, "weight_decay": 0, "update_batch_norm": True} | options
+    started = Learner(classifier, **keys)
+    started.start_epoch()
+    return started
+
+
+def assert_agree(ours, reference, tolerance):
+    assert np.abs(ours[0] - reference[0]).max() < tolerance[0]
+    assert (ours[1] * reference[1]).sum(axis=1).min() > tolerance[1]
+
+
+def run_openvino(graph, images):
+    return OpenVinoEngine(read_graph(*openvino_export.serialise(graph)), threads=2)(images)
+
+
+@pytest.mark.parametrize(("name", "crops"), [("resnet18", 5), ("resnet50_clip.openai", 1)])
+def test_openvino_agrees_with_torch(name, crops):
+    network, images = scoring_network(pretrained(name, 96), 96, crops), decode(JPEGS[:6], scoring_size(96, crops))
+    tolerance = BF16 if torch.cpu._is_avx512_bf16_supported() else FP32
+    assert_agree(
+        run_openvino(openvino_export.convert(network), images), TorchEngine(network, CPU, 4)(images), tolerance
+    )
+
+
+def test_int8_agrees_with_torch_and_the_check_catches_one_that_does_not():
+    network, images = scoring_network(pretrained("resnet18", 96), 96), decode(JPEGS, 96)
+    graph = openvino_export.convert(network)
+    quantised = openvino_export.quantise(graph, images[:16])
+    assert "FakeQuantize" in {op.get_type_name() for op in quantised.get_ops()}
+    assert_agree(run_openvino(quantised, images[16:]), TorchEngine(network, CPU, 8)(images[16:]), INT8)
+
+    assert check_int8(graph, graph, images, TRUTH)["passed"]
+    calibrated_on_nothing = openvino_export.quantise(graph, np.full_like(images[:2], 118))
+    assert not check_int8(graph, calibrated_on_nothing, images, TRUTH)["passed"]
+
+
+@pytest.mark.parametrize("name", ["GoogLeNet", "VGG-S", "VGG-19", "ResNet-34", "ResNet-50", "ResNet-101", "ResNeXt-50"])
+def test_every_named_backbone_takes_a_step_and_scores(name):
+    torch.manual_seed(0)
+    classifier = PhotoClassifier(load_recipe(settings={"backbone": name}).backbone[0], 64, 9)
+    first_layer = next(classifier.backbone.parameters())
+    before, images = first_layer.detach().clone(), decode(JPEGS[:2], 64)
+    assert learner(classifier).step(images, TRUTH[:2], 1e-5).isfinite()
+    assert not first_layer.equal(before)
+
+    probabilities, embeddings = TorchEngine(scoring_network(classifier, 64), CPU, 2)(images)
+    assert probabilities.shape == (2, 9) and ((probabilities >= 0) & (probabilities <= 1)).all()
+    assert np.linalg.norm(embeddings, axis=1) == pytest.approx(1)
+
+
+def test_a_transformer_is_resized_with_its_weights():
+    name = "vit_small_patch14_dinov2.lvd142m"
+    assert pretrained(name, 56)(torch.from_numpy(decode(JPEGS[:2], 56)))[1].shape == (2, 384)
+
+
+def test_local_weights_load_whole_or_not_at_all(tmp_path):
+    original = torchvision.models.googlenet(init_weights=False).state_dict()
+    torch.save(original, tmp_path / "googlenet.pth")
+    for file, content in (
+        ("g.pth", (tmp_path / "googlenet.pth").read_bytes()),
+        ("g.safetensors", to_safetensors(original)),
+    ):
+        loaded = backbones.backbone_from_file("googlenet", 224, file, content).state_dict()
+        assert all(weight.equal(original[key]) for key, weight in loaded.items())
+
+    del original["conv2.conv.weight"]
+    with pytest.raises(InputError, match="lacks 1 of the weights"):
+        backbones.backbone_from_file("googlenet", 224, "g.safetensors", to_safetensors(original))
+    with pytest.raises(InputError, match="does not hold weights"):
+        backbones.backbone_from_file("googlenet", 224, "g.pth", b"<html>")
+    with pytest.raises(InputError, match="Unknown backbone 'resnet51'"):
+        backbones.download_backbone("resnet51", 224)
+
+
+@pytest.mark.parametrize("unfreeze", [0, 0.5])
+def test_frozen_layers_stay_and_the_head_moves_faster(unfreeze):
+    classifier = pretrained("resnet18", 64)
+    before = {name: x.clone() for name, x in classifier.state_dict().items()}
+    learner(classifier, unfreeze=unfreeze).step(decode(JPEGS[:4], 64), TRUTH[:4], 1e-4)
+    moved = {name: (x - before[name]).abs().max().item() for name, x in classifier.state_dict().items()}
+    assert moved["backbone.conv1.weight"] == moved["backbone.bn1.running_mean"] == 0
+    assert moved["backbone.layer4.1.conv2.weight"] == pytest.approx(1e-4 if unfreeze else 0, rel=0.01)
+    assert moved["head.weight"] == pytest.approx(1e-3, rel=0.01)
+
+
+def test_the_loss_is_summed_over_known_labels():
+    truth = torch.tensor([[1, 0, torch.nan], [1, 1, 1]])
+    assert masked_loss(torch.zeros(2, 3), truth).item() == pytest.approx(2.5 * np.log(2))
+
+
+def test_the_probe_learns_whatever_the_scale_of_the_embeddings():
+    torch.manual_seed(0)
+    features, head = torch.randn(600, 8), torch.nn.Linear(8, 2)
+    truth, embeddings = (features[:, :2] > 0).float(), 50 + 0.01 * features
+    fit_probe(head, embeddings[:400], truth[:400], embeddings[400:], truth[400:])
+    assert ((head(embeddings) > 0) == truth).float().mean() > 0.95
+
+
+def test_five_crops_are_the_corners_and_the_centre():
+    crops = five_crops(torch.arange(16).reshape(1, 4, 4, 1), 2)
+    assert crops[:, 0, 0, 0].tolist() == [0, 2, 8, 10, 5]
+
+
+def test_schedules():
+    assert [schedules.cosine(progress) for progress in (0.05, 0.1, 0.55, 1)] == pytest.approx([0.5, 1, 0.5, 0])
+    assert [schedules.inv(step) for step in (0, 10_000)] == pytest.approx([1, 2**-0.75])
+
+
+def test_vision_imports_on_a_bare_gpu_machine():
+    absent = "ray", "deltalake", "openvino", "nncf", "pydantic", "pandas", "typer"
+    modules = ", ".join(f"yelp_ray.vision.{name}" for name in ("images", "probe", "schedules", "torch_engine"))
+    subprocess.run(
+        [sys.executable, "-c", f"import sys; sys.modules.update(dict.fromkeys({absent})); import {modules}"], check=True
+    )

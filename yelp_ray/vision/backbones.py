@@ -1,0 +1,91 @@
+"""Backbones: networks that turn a normalised image into an embedding."""
+
+import io
+from pathlib import PurePath
+from typing import Any
+
+import safetensors.torch
+import timm
+import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.layers import AttentionPool2d
+from torch import nn
+from torchvision.models import googlenet
+
+from yelp_ray.errors import InputError
+
+GOOGLENET = "googlenet"
+
+
+def create_backbone(name: str, image_size: int) -> nn.Module:
+    """The architecture alone. Its weights come from a checkpoint or a model folder."""
+    return _resized(_create(name, pretrained=False), image_size)
+
+
+def normalisation(backbone: nn.Module) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """The mean and standard deviation of the pixels that the backbone was pretrained on."""
+    config = getattr(backbone, "pretrained_cfg", {})
+    return config.get("mean", IMAGENET_DEFAULT_MEAN), config.get("std", IMAGENET_DEFAULT_STD)
+
+
+def has_fixed_size(backbone: nn.Module) -> bool:
+    """Transformers learn a position for each patch, and so take one image size."""
+    return hasattr(backbone, "set_input_size")
+
+
+def download_backbone(name: str, image_size: int) -> nn.Module:
+    _check_name(name)
+    try:
+        backbone = _create(name, pretrained=True)
+    except Exception as error:  # the hub's clients raise many kinds of error
+        cause = (str(error).strip().splitlines() or [""])[0]
+        raise InputError(
+            f"Could not get pretrained weights for {name} from the model hub ({type(error).__name__}: {cause}). "
+            "Check the connection, or give a local file with --set weights=FILE."
+        ) from error
+    return _resized(backbone, image_size)
+
+
+def backbone_from_file(name: str, image_size: int, file_name: str, content: bytes) -> nn.Module:
+    """Load a safetensors file or a torch state dict. A classifier in it is ignored; a gap is an error."""
+    _check_name(name)
+    backbone = _create(name, pretrained=False)
+    try:
+        if PurePath(file_name).suffix == ".safetensors":
+            weights = safetensors.torch.load(content)
+        else:
+            weights = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        weights = timm.models.clean_state_dict(weights.get("state_dict", weights))
+        missing = backbone.load_state_dict(weights, strict=False).missing_keys
+    except Exception as error:
+        raise InputError(f"{file_name} does not hold weights for {name} ({type(error).__name__}).") from error
+    if missing:
+        raise InputError(f"{file_name} lacks {len(missing)} of the weights of {name}, such as {missing[0]}.")
+    return _resized(backbone, image_size)
+
+
+def _check_name(name: str) -> None:
+    if name != GOOGLENET and not timm.is_model(name):
+        raise InputError(f"Unknown backbone {name!r}. Give googlenet, or any name in timm.list_models().")
+
+
+def _create(name: str, pretrained: bool) -> nn.Module:
+    backbone: Any
+    if name == GOOGLENET:
+        weights = "DEFAULT" if pretrained else None
+        backbone = googlenet(
+            weights=weights, progress=False, aux_logits=False, transform_input=True, init_weights=False
+        )
+        backbone.fc = nn.Identity()
+        return backbone
+    backbone = timm.create_model(name, pretrained=pretrained)
+    # What timm calls the classifier of a CLIP ResNet is its projection, which gives the better embedding.
+    if not isinstance(getattr(backbone, "head", None), AttentionPool2d):
+        backbone.reset_classifier(0)
+    return backbone
+
+
+def _resized(backbone: Any, image_size: int) -> nn.Module:
+    if has_fixed_size(backbone):
+        backbone.set_input_size(img_size=(image_size, image_size))
+    return backbone

@@ -1,0 +1,47 @@
+"""Turning a trained network into an OpenVINO graph, in floating point or in int8."""
+
+import io
+import logging
+import warnings
+from contextlib import redirect_stdout
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import openvino
+import torch
+
+from yelp_ray.vision.images import scoring_size
+from yelp_ray.vision.network import ScoringNetwork
+
+
+def convert(network: ScoringNetwork) -> openvino.Model:
+    side = scoring_size(network.image_size, network.crops)
+    photo = torch.zeros(1, side, side, 3, dtype=torch.uint8)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        return openvino.convert_model(network, example_input=photo, input=list(photo.shape))
+
+
+def quantise(graph: openvino.Model, images: np.ndarray) -> openvino.Model:
+    """Quantise the convolutions, with the ranges that they meet on these images."""
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF makes it look for CUDA
+    with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        import nncf  # slow to import, and it prints
+
+        nncf.set_log_level(logging.ERROR)
+        # Attention, the head and the final normalisation cost little time, and much accuracy in int8.
+        sensitive = ["MatMul", "ScaledDotProductAttention", "ReduceL2", "ReduceMean", "ReduceSum", "Divide"]
+        return nncf.quantize(
+            graph,
+            nncf.Dataset(list(images[:, None])),
+            subset_size=len(images),
+            ignored_scope=nncf.IgnoredScope(types=sensitive, validate=False),
+        )
+
+
+def serialise(graph: openvino.Model) -> tuple[bytes, bytes]:
+    """The XML and the weights, as `read_graph` takes them."""
+    with TemporaryDirectory() as folder:
+        xml = Path(folder, "graph.xml")
+        openvino.save_model(graph, xml, compress_to_fp16=False)
+        return xml.read_bytes(), xml.with_suffix(".bin").read_bytes()
