@@ -1,0 +1,7 @@
+# A small frozen network under the default's business head.
+backbone: mobilenetv3_large_100.ra_in1k
+image_size: 192
+stages:
+  - {probe: true}
+# This backbone never passes the int8 check, so the check would only cost time.
+precision: float

@@ -1,0 +1,146 @@
+"""What a recipe can say. docs/recipes.md describes each key."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from yelp_ray.business.head import Pooling
+from yelp_ray.business.thresholds import Method
+from yelp_ray.progress import log
+
+ImageSize = Annotated[int, Field(ge=32, le=640)]
+Share = Annotated[float, Field(gt=0, le=0.5)]
+
+# The names in the two write-ups, without their hyphens.
+BACKBONE_NAMES = {
+    "googlenet": "googlenet",
+    "vgg11": "vgg11",
+    "vgg19": "vgg19",
+    "resnet34": "resnet34",
+    "resnet50": "resnet50",
+    "resnet101": "resnet101",
+    "resnext50": "resnext50_32x4d",
+}
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Stage(_Strict):
+    probe: bool = False
+    unfreeze: float = Field(1.0, ge=0, le=1)
+    epochs: PositiveInt = 1
+    image_size: ImageSize | None = None
+    rate_factor: PositiveFloat = 1.0
+
+
+class Resources(_Strict):
+    """Where the work runs. These keys are no part of a model's identity."""
+
+    gpus: NonNegativeInt | None = None
+    workers: PositiveInt | None = None
+    score_workers: PositiveInt | None = None
+    score_batch_size: PositiveInt = 256
+
+
+class Training(_Strict):
+    """All that decides the weights of one member of a network."""
+
+    backbone: list[str] = Field(["resnet50_clip.openai"], min_length=1)
+    weights: str | None = None
+    image_size: ImageSize = 224
+    stages: list[Stage] = Field([Stage(probe=True)], min_length=1)
+    epochs: NonNegativeInt | None = None
+    businesses_per_epoch: PositiveInt | None = None
+    photos_per_business: PositiveInt | None = 32
+    batch_size: int = Field(16, ge=2)
+    learning_rate: PositiveFloat = 1e-4
+    head_rate_factor: PositiveFloat = 10.0
+    weight_decay: float = Field(0.0, ge=0)
+    schedule: Literal["cosine", "inv"] = "cosine"
+    update_batch_norm: bool = False
+    keep: Literal["last", "best_loss", "proven"] = "proven"
+    patience: PositiveInt | None = None
+    seed: NonNegativeInt = 0
+    dev_share: Share = 0.15
+    holdout_share: Share = 0.1
+    fold: NonNegativeInt = 0
+
+    @field_validator("backbone", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+    @field_validator("backbone")
+    @classmethod
+    def _timm_names(cls, names: list[str]) -> list[str]:
+        def resolve(name: str) -> str:
+            plain = name.lower().replace("-", "").replace("_", "")
+            if plain == "vggs":
+                log.warning("VGG-S has no maintained PyTorch weights, so VGG-11 takes its place.")
+                return "vgg11"
+            return BACKBONE_NAMES.get(plain, name)
+
+        return [resolve(name) for name in names]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.weights and len(set(self.backbone)) > 1:
+            raise ValueError("one weights file cannot serve several backbones")
+        if self.epochs == 0 and not any(stage.probe for stage in self.stages):
+            raise ValueError("epochs=0 leaves nothing to train in a recipe without a probe stage")
+        if any(stage.probe for stage in self.stages[1:]):
+            raise ValueError("only the first stage can be a probe")
+        if self.fold * self.holdout_share >= 1:
+            raise ValueError(f"there is no fold {self.fold} with holdout_share={self.holdout_share}")
+        return self
+
+    def epoch_plan(self, businesses: int) -> list[tuple[Stage, int]]:
+        """Every epoch in order, as its stage and its number within that stage."""
+        limit = max(1, businesses // self.businesses_per_epoch) if self.businesses_per_epoch else None
+        plan = []
+        for stage in self.stages:
+            own = min(stage.epochs, limit or stage.epochs)
+            epochs = 1 if stage.probe else own if self.epochs is None else self.epochs
+            plan += [(stage.model_copy(update={"epochs": epochs}), number) for number in range(epochs)]
+        return plan
+
+
+class Scoring(_Strict):
+    """How trained members become the network that scores photos."""
+
+    runs: PositiveInt = 1
+    ensemble: Literal["mean", "best_per_label"] = "mean"
+    crops: Literal[1, 5] = 1
+    precision: Literal["auto", "int8", "float"] = "auto"
+
+
+class Deciding(_Strict):
+    """How scores become labels. Changing these keys needs no pass over the photos."""
+
+    pooling: Pooling = "embedding"
+    thresholds: Method = "bagged"
+    fit_on: Literal["unseen", "training"] = "unseen"
+
+
+class Recipe(Resources, Deciding, Scoring, Training):
+    def keys_of(self, *parts: type[BaseModel]) -> dict[str, Any]:
+        return self.model_dump(mode="json", include={key for part in parts for key in part.model_fields})
+
+    def members(self) -> list[Training]:
+        """One independent training for each run of each backbone."""
+        return [
+            Training(**self.keys_of(Training) | {"backbone": [backbone], "seed": self.seed + run})
+            for backbone in self.backbone
+            for run in range(self.runs)
+        ]
