@@ -1,0 +1,75 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Whatever the code under test does, no test may query cloud metadata, send telemetry or leave loopback.
+_home = Path(tempfile.mkdtemp(prefix="yr-home-"))
+(_home / "ray_bootstrap_config.yaml").write_text("{}")
+os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+for _name in [name for name in os.environ if name.startswith("AWS_") or name == "RAY_ADDRESS"]:
+    del os.environ[_name]
+os.environ.update(
+    HOME=str(_home),
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="disabled:",
+    GLOO_SOCKET_IFNAME="lo",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_REGION="us-east-1",
+    OPENVINO_TELEMETRY_OPTOUT="1",
+    NNCF_CI="1",
+)
+
+from helpers import QUICK  # noqa: E402
+
+import yelp_ray  # noqa: E402
+from yelp_ray.sources.demo import generate  # noqa: E402
+from yelp_ray.stages.session import connect, session  # noqa: E402
+from yelp_ray.store.location import Location  # noqa: E402
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+
+def pytest_unconfigure():
+    shutil.rmtree(_home, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "YELP_RAY_REAL_DATA" not in os.environ:
+        pytest.skip("Yelp's files have no open licence: set YELP_RAY_REAL_DATA to a folder that holds them")
+    return Path(os.environ["YELP_RAY_REAL_DATA"])
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """One private Ray for all tests that call the library."""
+    with session():
+        connect()
+        yield
+
+
+@pytest.fixture(scope="session")
+def synthetic(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("synthetic")
+    generate(Location.parse(folder), train_businesses=110, test_businesses=12)
+    for file in folder.rglob("*.jpg"):
+        os.utime(file, (1e9, 1e9))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def first_run(cluster, synthetic, tmp_path_factory):
+    """The summary of one whole run. Tests that change its store take `store`."""
+    folder = tmp_path_factory.mktemp("first-run")
+    return yelp_ray.run(synthetic, folder / "store", recipe="fast", settings=QUICK, output=folder / "submission.csv")
+
+
+@pytest.fixture
+def store(first_run, tmp_path):
+    return Path(shutil.copytree(first_run.store, tmp_path / "store"))

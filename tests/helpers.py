@@ -1,0 +1,84 @@
+import io
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+from deltalake import DeltaTable
+from PIL import Image
+
+# Real weights on small images, with both kinds of stage.
+QUICK = {"image_size": 96, "stages": [{"probe": True}, {"unfreeze": 0.2, "epochs": 2}], "businesses_per_epoch": None}
+QUICK_FLAGS = [
+    flag for key, value in QUICK.items() for flag in ("--set", f"{key}={'null' if value is None else value}")
+]
+
+YELP_RAY = [sys.executable, "-m", "yelp_ray"]
+
+
+def cli(*arguments, env=None, timeout=300):
+    return subprocess.run(
+        [*YELP_RAY, *map(str, arguments)], capture_output=True, text=True, timeout=timeout, env=os.environ | (env or {})
+    )
+
+
+def picture(seed, size=(64, 48)):
+    blocks = np.random.default_rng(seed).integers(256, size=(3, 4, 3), dtype=np.uint8)
+    return Image.fromarray(blocks).resize(size, Image.Resampling.BICUBIC)
+
+
+def encoded(image, format="JPEG", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def jpeg(seed):
+    return encoded(picture(seed))
+
+
+def write_source(folder, photos, links, labels=None):
+    """`photos` maps ids to bytes, and `links` pairs them with businesses. With `labels`, it is the train side."""
+    side, table = ("train", "train_photo_to_biz_ids.csv") if labels else ("test", "test_photo_to_biz.csv")
+    (folder / f"{side}_photos").mkdir(parents=True, exist_ok=True)
+    for photo_id, content in photos.items():
+        file = folder / f"{side}_photos" / f"{photo_id}.jpg"
+        file.write_bytes(content)
+        os.utime(file, (1e9, 1e9))
+    (folder / table).write_text("photo_id,business_id\n" + "".join(f"{p},{b}\n" for p, b in links))
+    if labels:
+        (folder / "train.csv").write_text("business_id,labels\r\n" + "".join(f"{b},{x}\r\n" for b, x in labels.items()))
+    return folder
+
+
+def read_delta(folder, **options):
+    """Read a table as an outside consumer would."""
+    return DeltaTable(str(folder), **options).to_pandas(engine="datafusion")
+
+
+def wait_until(condition, timeout=180, process=None):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert process is None or process.poll() is None, "the process ended first"
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return result
+
+
+def survivors(processes):
+    alive = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                alive.append(process)
+    return alive
+
+
+def files_under(folder, pattern):
+    with suppress(FileNotFoundError):
+        return list(Path(folder).glob(pattern))
+    return []

@@ -1,0 +1,116 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.torch
+import torch
+from helpers import QUICK
+
+from yelp_ray.errors import InputError
+from yelp_ray.recipes import load_recipe
+from yelp_ray.stages.feed import Feed, draw_epoch
+from yelp_ray.stages.loop import Loop
+from yelp_ray.stages.member import MemberFiles, make_job, place_photos
+from yelp_ray.stages.plan import Placement
+from yelp_ray.stages.trainer import train_on_workers
+from yelp_ray.stages.training_data import TrainingData
+from yelp_ray.store.store import Store
+from yelp_ray.vision.training import Learner
+
+
+def job_for(folder, workers=1, **settings):
+    store = Store.open(folder)
+    data = TrainingData.of(store.catalog())
+    [member] = load_recipe("fast", QUICK | {"image_size": 64} | settings).members()
+    job = make_job(store, data, place_photos(store, data), member, Placement(workers, 2 // workers, 0, "cpu"))
+    return replace(job, train=job.train.head(160))
+
+
+def kept_weights(job):
+    return safetensors.torch.load(job.files.weights.read_bytes())
+
+
+def loop(job):
+    return Loop(job, rank=0, on_photos=lambda count: None)
+
+
+def test_two_ddp_workers_take_the_same_step_as_one(store):
+    job = job_for(store, workers=2, stages=[{"unfreeze": 1}], keep="last", batch_size=4, schedule="inv")
+    job = replace(job, train=job.train.head(8), dev=job.dev.head(31))
+    [figures] = [event for event in train_on_workers(job) if isinstance(event, dict)]
+
+    alone = loop(replace(job, placement=Placement(1, 2, 0, "cpu")))
+    before = {name: x.clone() for name, x in alone.classifier.state_dict().items()}
+    photos = draw_epoch(job.train, 32, seed=0, epoch=0)
+    halves = [next(Feed(job.photos_folder, job.placement, rank).for_training(photos, 64, 4)) for rank in (0, 1)]
+    images, business = map(np.concatenate, zip(*halves, strict=True))
+    learner = Learner(alone.classifier, unfreeze=1, head_rate_factor=10, weight_decay=0.01, update_batch_norm=False)
+    learner.start_epoch()
+    loss = learner.step(images, job.truth[business], job.training.learning_rate * 2**0.5)
+
+    def step(weights):
+        return torch.cat([(weights[name] - x).flatten() for name, x in before.items()]).double()
+
+    ours, expected = step(kept_weights(job)), step(alone.classifier.state_dict())
+    in_bf16 = torch.cpu._is_avx512_bf16_supported()
+    assert (ours - expected).norm() < (0.2 if in_bf16 else 0.01) * expected.norm()
+    assert figures["loss"] == pytest.approx(loss.item(), rel=1e-2 if in_bf16 else 1e-5)
+    assert figures["dev_photos"] == 31
+
+
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(store):
+    job = job_for(store, keep="last", update_batch_norm=True)
+    job = replace(job, train=job.train.head(48), dev=job.dev.head(16))
+    broken = replace(job, files=MemberFiles(job.files.folder / "broken"))
+    history = list(loop(job).run())
+    assert [epoch["frozen"] for epoch in history] == [True, False, False]
+
+    for expected in history:
+        assert next(loop(broken).run())["loss"] == expected["loss"]
+    assert list(loop(broken).run()) == []
+    resumed = kept_weights(broken)
+    assert all(weight.equal(resumed[name]) for name, weight in kept_weights(job).items())
+
+
+@pytest.mark.parametrize("keep", ["proven", "best_loss"])
+def test_harmful_fine_tuning_is_dropped_and_exhausts_patience(store, keep):
+    job = job_for(store, keep=keep, patience=1, learning_rate=0.01)
+    assert len(list(loop(job).run())) == 2
+    record, pretrained = job.files.record.read_json(), safetensors.torch.load(job.pretrained.read_bytes())
+    assert (record["kept_epoch"], record["fine_tuned"]) == (1, False)
+    weights = kept_weights(job)
+    assert all(weight.equal(weights[f"backbone.{name}"]) for name, weight in pretrained.items())
+
+
+def test_helpful_fine_tuning_is_kept(store):
+    stages = [{"unfreeze": 0, "rate_factor": 1e-6}, {"unfreeze": 0.1}]  # the frozen stage learns nothing
+    job = job_for(store, stages=stages, learning_rate=3e-4, batch_size=8)
+    list(loop(job).run())
+    record = job.files.record.read_json()
+    assert (record["kept_epoch"], record["fine_tuned"]) == (2, True)
+
+
+def test_divergence_is_reported(store):
+    with pytest.raises(InputError, match="diverged"):
+        list(loop(job_for(store, stages=[{"unfreeze": 1}], learning_rate=1e12)).run())
+
+
+@pytest.mark.parametrize("workers", [3, 7])
+def test_ranks_see_each_dev_photo_once_and_take_equal_steps(store, workers):
+    job = job_for(store)
+    photos = job.dev.head(5).assign(business=range(5))
+    feeds = [Feed(job.photos_folder, Placement(workers, 1, 0, "cpu"), rank) for rank in range(workers)]
+    assert [n for feed in feeds for _, numbers in feed.once_each(photos, 32, 2) for n in numbers] == [0, 1, 2, 3, 4]
+    batches = [[numbers for _, numbers in feed.for_training(photos, 32, 2)] for feed in feeds]
+    assert np.shape(batches) == (workers, 1, 2)
+    assert set(np.ravel(batches)) == set(range(5))
+
+
+def test_each_epoch_draws_a_fresh_bounded_sample():
+    photos = pd.DataFrame({"business": [0] * 2974 + [1] * 5, "photo": [f"{n:08x}" for n in range(2979)]})
+    photos["file"] = [f"f{n % 12}" for n in range(len(photos))]
+    first, second = (draw_epoch(photos, 32, seed=0, epoch=epoch) for epoch in (0, 1))
+    assert first["business"].value_counts().to_dict() == {0: 32, 1: 5}
+    assert len(set(first["photo"]) & set(second["photo"])) < 10
+    assert first["photo"].tolist() == draw_epoch(photos[::-1], 32, seed=0, epoch=0)["photo"].tolist()

@@ -1,0 +1,1 @@
+"""The stages of the workflow, and their wiring to Ray."""

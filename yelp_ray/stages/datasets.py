@@ -1,0 +1,26 @@
+"""The one way in which stages start a Ray Dataset."""
+
+import logging
+from collections.abc import Sequence
+
+import pandas as pd
+import pyarrow as pa
+import ray.data
+
+# Small blocks keep every worker busy and memory flat.
+BLOCK_BYTES = 32 << 20
+
+
+def dataset_of(work: Sequence[pd.DataFrame], ordered: bool = False) -> ray.data.Dataset:
+    """A dataset with one block for each piece of work. The first operator reads what the piece names."""
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # failures arrive as exceptions
+    dataset = ray.data.from_blocks([pa.Table.from_pandas(piece, preserve_index=False) for piece in work])
+    context = dataset.context
+    context.enable_progress_bars = context.print_on_execution_start = False
+    context.target_max_block_size = BLOCK_BYTES
+    context.execution_options.preserve_order = ordered
+    return dataset
+
+
+def pieces(rows: pd.DataFrame, size: int) -> list[pd.DataFrame]:
+    return [rows.iloc[start : start + size] for start in range(0, len(rows), size)]

@@ -1,0 +1,93 @@
+"""Ingest: make the store say what the source says, reading only files that are new or changed."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+import pyarrow as pa
+
+from yelp_ray.errors import InputError
+from yelp_ray.progress import log
+from yelp_ray.sources.source import MISSING, Source
+from yelp_ray.stages.photo_reading import OUTCOME_COLUMNS, read_photos
+from yelp_ray.store.catalog import Catalog, businesses_table
+from yelp_ray.store.store import Store
+from yelp_ray.store.table import DataFile, Table
+
+
+@dataclass
+class Ingested:
+    catalog: Catalog
+    files_read: int
+    rejected: int
+
+
+def ingest(store: Store, source: Source, max_rejected_share: float) -> Ingested:
+    # Opened before the work, so that a run that commits in the meantime makes ours fail, not double it.
+    catalog, photos = Catalog.open(store.root), store.photos()
+
+    known = pd.concat([catalog.files.read().to_pandas(), catalog.rejects.read().to_pandas()])
+    files = source.files.merge(known[OUTCOME_COLUMNS], on=["file", "stamp"], how="left")
+    is_new = files["photo"].isna() & files["reason"].isna()
+    files.loc[files["stamp"] == MISSING, "reason"] = MISSING
+    _check_rejects(source, files, max_rejected_share)
+
+    to_read = files[is_new & files["reason"].isna()]
+    written: list[DataFile] = []
+    if len(to_read):
+        outcomes, written = read_photos(source.root, to_read, photos)
+        outcomes = outcomes.set_index("file").reindex(to_read["file"]).set_axis(to_read.index)
+        outcomes.loc[outcomes["photo"].isna() & outcomes["reason"].isna(), "reason"] = MISSING
+        outcomes["stamp"] = outcomes["stamp"].fillna(to_read["stamp"])
+        files.loc[to_read.index, outcomes.columns] = outcomes
+        try:
+            _check_rejects(source, files, max_rejected_share)
+        except InputError:
+            for file in written:
+                (photos.folder / file.name).remove()
+            raise
+
+    _commit(catalog, photos, source, files.sort_values("file"), written)
+    rejected = int((is_new & files["photo"].isna()).sum())
+    if rejected:
+        log.warning("ingest: %s photos rejected; the reasons are in %s", f"{rejected:,}", catalog.rejects.folder)
+    return Ingested(catalog, len(to_read), rejected)
+
+
+def _check_rejects(source: Source, files: pd.DataFrame, max_share: float) -> None:
+    rejects = files.dropna(subset="reason")
+    if len(rejects) > max_share * len(files):
+        first = rejects.iloc[0]
+        raise InputError(
+            f"{len(rejects):,} of {len(files):,} photos cannot be read, which is more than {max_share:.0%}, so "
+            f"nothing was committed. The first is {source.root.at(first['file'])} ({first['reason']}). "
+            "Repair the source, or raise --max-rejected-share."
+        )
+
+
+def _commit(catalog: Catalog, photos: Table, source: Source, files: pd.DataFrame, written: list[DataFile]) -> None:
+    """Photos first and businesses last: readers see nothing of this ingest until the last commit."""
+    links = source.links.merge(files[["file", "photo"]], on="file").sort_values(["business_id", "photo_id"])
+    contents = {
+        "files": files.dropna(subset="photo"),
+        "rejects": files.dropna(subset="reason"),
+        "links": links,
+    }
+    changed = {}
+    for name, rows in contents.items():
+        table: Table = getattr(catalog, name)
+        new = pa.Table.from_pandas(rows, table.schema, preserve_index=False)
+        if not table.version or not new.equals(table.read()):
+            changed[name] = new
+    businesses = businesses_table(source.truth)
+    if not changed and businesses.equals(catalog.businesses.read()):
+        return
+
+    # Even with nothing to add, this commit tells `gc` that an ingest may be about to link old photos again.
+    photos.commit(written)
+    for name, new in changed.items():
+        # Past the pinned version there may be commits of an ingest that never finished.
+        latest = Table(getattr(catalog, name).folder, new.schema)
+        latest.replace(new)
+        setattr(catalog, name, latest)
+    markers = {name: getattr(catalog, name).version for name in contents}
+    catalog.businesses.replace(businesses, markers | {"photos": photos.version})

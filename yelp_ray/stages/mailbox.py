@@ -1,0 +1,48 @@
+"""Messages from workers to the process that started them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+
+
+def start_beside_driver(actor_class: type, *arguments: object) -> Any:
+    """Start a small actor on this node, so that the loss of another node cannot take it."""
+    here = {ray._raylet.RAY_NODE_ID_KEY: ray.get_runtime_context().get_node_id()}
+    return ray.remote(actor_class).options(num_cpus=0, label_selector=here).remote(*arguments)
+
+
+class _Messages:
+    def __init__(self) -> None:
+        self._waiting: list[Any] = []
+
+    def put(self, message: Any) -> None:
+        self._waiting.append(message)
+
+    def take(self) -> list[Any]:
+        taken, self._waiting = self._waiting, []
+        return taken
+
+
+@dataclass(frozen=True)
+class Mailbox:
+    _actor: Any
+
+    def put(self, message: Any) -> None:
+        """Raises once the reader has gone, which stops a worker that nobody waits for."""
+        ray.get(self._actor.put.remote(message))
+
+    def take(self) -> list[Any]:
+        return ray.get(self._actor.take.remote())
+
+
+@contextmanager
+def open_mailbox() -> Iterator[Mailbox]:
+    actor = start_beside_driver(_Messages)
+    try:
+        yield Mailbox(actor)
+    finally:
+        if ray.is_initialized():
+            ray.kill(actor)

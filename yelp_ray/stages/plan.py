@@ -1,0 +1,115 @@
+"""How many workers each stage gets, and on what, from the resources that the cluster has or may grow to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray._private.accelerators import NvidiaGPUAcceleratorManager
+
+from yelp_ray.errors import InputError
+from yelp_ray.recipes.schema import Resources
+from yelp_ray.stages.session import connect, uses_given_cluster
+
+
+@dataclass(frozen=True)
+class Node:
+    cpus: int
+    gpus: int
+
+
+@dataclass(frozen=True)
+class Placement:
+    """`workers` processes, each of which reserves `cpus` and `gpus`."""
+
+    workers: int
+    cpus: int
+    gpus: int
+    device: str
+    decoders: int = 0
+    """Tasks of one CPU each that decode for the GPU workers, in all."""
+
+    @property
+    def threads(self) -> int:
+        return max(self.cpus, 1)
+
+    @property
+    def resources(self) -> dict[str, float]:
+        return {name: amount for name, amount in (("CPU", self.cpus), ("GPU", self.gpus)) if amount}
+
+    def __str__(self) -> str:
+        if self.gpus:
+            return f"{self.workers} x 1 GPU, with {self.decoders} CPUs decoding"
+        return f"{self.workers} x {self.cpus} CPU" + "s" * (self.cpus > 1)
+
+
+@dataclass(frozen=True)
+class Plan:
+    nodes: tuple[Node, ...]
+    asked: Resources
+
+    def __post_init__(self) -> None:
+        available = sum(node.gpus for node in self.nodes)
+        if self.gpus > available:
+            raise InputError(f"gpus={self.gpus} was asked for, but there are {available}. Lower it or leave it out.")
+        if not self.cpus:
+            raise InputError("The Ray cluster has no CPUs to run on. Add a worker node.")
+        limit, unit = (self.gpus, "GPUs") if self.gpus else (self.cpus, "CPUs")
+        for key in ("workers", "score_workers"):
+            if (workers := getattr(self.asked, key) or 0) > limit:
+                raise InputError(f"{key}={workers} needs {workers} {unit}, but there are {limit}. Lower it.")
+
+    @property
+    def cpus(self) -> int:
+        return sum(node.cpus for node in self.nodes)
+
+    @property
+    def gpus(self) -> int:
+        return sum(node.gpus for node in self.nodes) if self.asked.gpus is None else self.asked.gpus
+
+    def training(self) -> Placement:
+        """A worker for each GPU. Without GPUs, one for each of the largest nodes."""
+        if self.gpus:
+            return self._on_gpus(self.asked.workers or self.gpus)
+        largest = max(node.cpus for node in self.nodes)
+        workers = self.asked.workers or sum(node.cpus == largest for node in self.nodes)
+        return Placement(workers, self._cpus_each(workers), 0, "cpu")
+
+    def scoring(self) -> Placement:
+        """An actor for each GPU. Without GPUs, one for each core, which decodes for itself."""
+        if self.gpus:
+            return self._on_gpus(self.asked.score_workers or self.gpus)
+        workers = self.asked.score_workers or self.cpus
+        return Placement(workers, self._cpus_each(workers), 0, "cpu")
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "cpus": self.cpus,
+            "gpus": self.gpus,
+            "train": str(self.training()),
+            "score": str(self.scoring()),
+        }
+
+    def _on_gpus(self, workers: int) -> Placement:
+        return Placement(workers, 0, 1, "cuda", decoders=max(workers, self.cpus - workers))
+
+    def _cpus_each(self, workers: int) -> int:
+        """The most that each can have, given that a worker cannot span nodes."""
+        sizes = range(max(node.cpus for node in self.nodes), 0, -1)
+        return next(size for size in sizes if sum(node.cpus // size for node in self.nodes) >= workers)
+
+
+def make_plan(asked: Resources) -> Plan:
+    return Plan(_cluster_nodes() if uses_given_cluster() else (_this_machine(),), asked)
+
+
+def _this_machine() -> Node:
+    """What a private Ray would find, without starting it."""
+    gpus = NvidiaGPUAcceleratorManager.get_current_node_num_accelerators()
+    visible = NvidiaGPUAcceleratorManager.get_current_process_visible_accelerator_ids()
+    return Node(int(ray._private.utils.get_num_cpus()), gpus if visible is None else min(gpus, len(visible)))
+
+
+def _cluster_nodes() -> tuple[Node, ...]:
+    connect()
+    alive = (node["Resources"] for node in ray.nodes() if node["Alive"])
+    return tuple(Node(int(resources.get("CPU", 0)), int(resources.get("GPU", 0))) for resources in alive)

@@ -1,0 +1,77 @@
+"""Predict: reduce scores to businesses, decide, and publish every business's row in one commit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from yelp_ray.business.pooling import Pooled
+from yelp_ray.errors import ConflictError, InputError
+from yelp_ray.sources.label_sets import write_label_sets
+from yelp_ray.stages.pool import pool
+from yelp_ray.stages.score import unscored
+from yelp_ray.store.catalog import Catalog
+from yelp_ray.store.location import Location
+from yelp_ray.store.models import Model
+from yelp_ray.store.store import Store
+from yelp_ray.store.table import Table
+
+
+@dataclass
+class Predicted:
+    table: Table
+    rows: pa.Table
+
+
+def predict(store: Store, catalog: Catalog, model: Model, scores: Table) -> Predicted:
+    table = store.predictions()
+    if model.id != store.serving_id():
+        table = store.predictions(candidate_id=model.id)
+    if table.marker("businesses") > catalog.businesses.version:
+        raise ConflictError("Another run has published predictions from newer data, so this one stopped.")
+    if is_current(table, catalog, model):
+        return Predicted(table, table.read())
+
+    if len(missing := unscored(scores, catalog.photos)):
+        raise InputError(
+            f"Model {model.id} has not scored {len(missing):,} photos. Run `yelp-ray score --model {model.id}` first."
+        )
+    head, businesses = model.head, len(catalog.truth)
+    evidence = Pooled(np.empty(0, int), np.empty(0, int), np.empty((0, len(model.labels))))
+    if len(catalog.pairs):
+        evidence = pool(scores, catalog.pairs.rename(columns={"business": "bag"}), head.pooling, head.evidence)
+    probabilities, decisions = head.predict(evidence, businesses)
+    photos = np.zeros(businesses, np.int32)
+    photos[evidence.bags] = evidence.counts
+
+    names = np.array(model.labels)
+    columns = {
+        "business_id": catalog.truth.index.to_list(),
+        "labels": [names[row].tolist() for row in decisions],
+        "probabilities": list(probabilities.astype(np.float32)),
+        "photos": photos,
+        "fallback": photos == 0,
+        "model": [model.id] * businesses,
+    }
+    rows = pa.table(columns, schema=table.schema)
+    table.replace(rows, {"businesses": catalog.businesses.version, "scores": scores.version})
+    return Predicted(table, rows)
+
+
+def is_current(predictions: Table, catalog: Catalog, model: Model) -> bool:
+    made_by = predictions.read(["model"])["model"].unique().to_pylist()
+    return made_by == [model.id] and predictions.marker("businesses") == catalog.businesses.version
+
+
+def decisions_of(rows: pa.Table, labels: list[str]) -> pd.DataFrame:
+    """Predictions as a row for each business and a boolean column for each label."""
+    chosen = [[label in row for label in labels] for row in rows["labels"].to_pylist()]
+    return pd.DataFrame(chosen, index=rows["business_id"].to_pylist(), columns=labels, dtype=bool)
+
+
+def write_submission(file: Location, predicted: Predicted, catalog: Catalog, model: Model) -> int:
+    """Write the businesses that have no labels, and return how many there are."""
+    decisions = decisions_of(predicted.rows, model.labels)[~catalog.labelled]
+    write_label_sets(file, decisions)
+    return len(decisions)

@@ -1,0 +1,45 @@
+"""Ray Train's torch set-up, with the rendezvous port open on the node's own address and no other."""
+
+import socket
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import ray
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig
+from torch import distributed
+
+_listeners: list[socket.socket] = []
+
+
+@dataclass
+class BoundTorchConfig(TorchConfig):
+    """Left to itself, torch listens on every interface, whatever address it is given."""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _BoundBackend
+
+
+class _BoundBackend(Backend):
+    share_cuda_visible_devices = True
+
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        if len(worker_group) > 1:
+            address = worker_group.execute_single(0, _listen)
+            worker_group.execute(_join, address, backend_config.backend, backend_config.timeout_s)
+
+
+def _listen() -> tuple[str, int]:
+    host = ray.util.get_node_ip_address()
+    _listeners.append(socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET))
+    return host, _listeners[-1].getsockname()[1]
+
+
+def _join(address: tuple[str, int], backend: str, timeout_s: int) -> None:
+    context = ray.train.get_context()
+    rank, workers, timeout = context.get_world_rank(), context.get_world_size(), timedelta(seconds=timeout_s)
+    listener = _listeners.pop().detach() if rank == 0 else None
+    store = distributed.TCPStore(*address, workers, rank == 0, timeout, master_listen_fd=listener)
+    distributed.init_process_group(backend, store=store, rank=rank, world_size=workers, timeout=timeout)

@@ -1,0 +1,135 @@
+"""Score: give every photo that the network has not seen its probabilities and embedding."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import ray.data
+
+from yelp_ray.progress import track
+from yelp_ray.stages.datasets import dataset_of, pieces
+from yelp_ray.stages.plan import Placement, Plan
+from yelp_ray.stages.session import connect
+from yelp_ray.store import models
+from yelp_ray.store.location import Location
+from yelp_ray.store.photos import locate, read_jpegs
+from yelp_ray.store.scores import scores_table
+from yelp_ray.store.store import Store
+from yelp_ray.store.table import Table, write_file
+from yelp_ray.vision.images import decode, scoring_size
+
+# A killed run loses at most the work since its last commit.
+COMMIT_INTERVAL_S = 60
+MAX_ROWS_PER_COMMIT = 32_768
+
+PHOTOS_PER_TASK = (8, 256)
+# With this many tasks each, the actors finish at nearly the same moment.
+TASKS_PER_WORKER = 32
+
+
+@dataclass
+class Scored:
+    table: Table
+    photos: int
+    """Scored by this call."""
+
+
+def score(store: Store, network: models.StoredNetwork, photos: pd.Index, plan: Plan) -> Scored:
+    table = store.scores(network.id)
+    pending = unscored(table, photos)
+    if pending.empty:
+        return Scored(table, 0)
+
+    connect()
+    places = locate(store.photos(), pending).sort_values(["file", "row"])
+    dataset = scoring_dataset(store.photos().folder, places, network, plan.scoring(), plan.asked.score_batch_size)
+    waiting: list[pa.Table] = []
+    committed_at = time.monotonic()
+    with track("score", len(pending)) as advance:
+        for rows in dataset.iter_batches(batch_size=None, batch_format="pyarrow"):
+            waiting.append(rows)
+            advance(rows.num_rows)
+            is_due = time.monotonic() - committed_at > COMMIT_INTERVAL_S
+            if is_due or sum(map(len, waiting)) >= MAX_ROWS_PER_COMMIT:
+                _commit(table, waiting)
+                waiting, committed_at = [], time.monotonic()
+        _commit(table, waiting)
+    return Scored(table, len(pending))
+
+
+def unscored(table: Table, photos: pd.Index) -> pd.Index:
+    return photos[pd.Index(table.read(["photo"])["photo"].to_pandas()).get_indexer(photos) < 0]
+
+
+def _commit(table: Table, parts: list[pa.Table]) -> None:
+    if parts:
+        table.commit([write_file(table.folder, pa.concat_tables(parts))])
+
+
+def scoring_dataset(
+    folder: Location,
+    places: pd.DataFrame,
+    network: models.StoredNetwork,
+    placement: Placement,
+    batch_size: int,
+) -> ray.data.Dataset:
+    size = scoring_size(network.card["image_size"], network.card["crops"])
+    per_task = int(np.clip(len(places) // (placement.workers * TASKS_PER_WORKER), *PHOTOS_PER_TASK))
+    work = pieces(places, min(per_task, batch_size))
+    dataset = dataset_of(work)
+    # Up to the end, an autoscaled or damaged cluster may hold fewer actors than the plan.
+    workers = min(placement.workers, len(work))
+    pool = ray.data.ActorPoolStrategy(
+        min_size=1, initial_size=workers, max_size=workers, max_tasks_in_flight_per_actor=2
+    )
+    if not placement.gpus:
+        # Decoding is light beside a CPU's network, and pixels that stay in the actor need no copy.
+        return dataset.map_batches(
+            CpuScorer,
+            fn_constructor_args=[network, placement.threads, folder, size],
+            batch_size=None,
+            batch_format="pandas",
+            compute=pool,
+            num_cpus=placement.cpus,
+        )
+    decoded = dataset.map_batches(_load, fn_args=[folder, size], batch_size=None, batch_format="pandas", num_cpus=1)
+    return decoded.map_batches(
+        GpuScorer,
+        fn_constructor_args=[network, placement.device, batch_size],
+        batch_size=None,
+        compute=pool,
+        num_cpus=0,
+        num_gpus=1,
+    )
+
+
+def _load(places: pd.DataFrame, folder: Location, size: int) -> dict[str, np.ndarray]:
+    return {"photo": places["photo"].to_numpy(object), "image": decode(read_jpegs(folder, places), size)}
+
+
+class CpuScorer:
+    def __init__(self, network: models.StoredNetwork, threads: int, folder: Location, size: int) -> None:
+        from yelp_ray.vision.openvino_engine import OpenVinoEngine, read_graph
+
+        files = (network.folder / name for name in (models.OPENVINO_GRAPH, models.OPENVINO_WEIGHTS))
+        self._engine = OpenVinoEngine(read_graph(*(file.read_bytes() for file in files)), threads)
+        self._folder, self._size = folder, size
+
+    def __call__(self, places: pd.DataFrame) -> pa.Table:
+        batch = _load(places, self._folder, self._size)
+        return scores_table(batch["photo"], *self._engine(batch["image"]))
+
+
+class GpuScorer:
+    def __init__(self, network: models.StoredNetwork, device: str, batch_size: int) -> None:
+        from yelp_ray.vision.devices import open_device
+        from yelp_ray.vision.network import ScoringNetwork
+        from yelp_ray.vision.torch_engine import TorchEngine
+
+        loaded = ScoringNetwork.load(network.card, (network.folder / models.NETWORK_WEIGHTS).read_bytes())
+        self._engine = TorchEngine(loaded, open_device(device, threads=1), max(1, batch_size // loaded.crops))
+
+    def __call__(self, batch: dict[str, np.ndarray]) -> pa.Table:
+        return scores_table(batch["photo"], *self._engine(batch["image"]))

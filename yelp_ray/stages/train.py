@@ -1,0 +1,124 @@
+"""Train: fit each member, assemble the network, then fit the business head on its scores."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from yelp_ray.business import quality
+from yelp_ray.business.head import BusinessHead, fit_head
+from yelp_ray.business.pooling import Pooled, with_sub_bags
+from yelp_ray.progress import log, track
+from yelp_ray.recipes.schema import Deciding, Recipe, Scoring, Training
+from yelp_ray.stages.member import MemberJob, make_job, member_files, place_photos
+from yelp_ray.stages.plan import Plan
+from yelp_ray.stages.pool import pool
+from yelp_ray.stages.score import score
+from yelp_ray.stages.session import connect
+from yelp_ray.stages.training_data import TrainingData
+from yelp_ray.store.catalog import Catalog
+from yelp_ray.store.models import Model, StoredNetwork
+from yelp_ray.store.scores import score_matrix
+from yelp_ray.store.store import Store
+from yelp_ray.store.table import Table
+
+
+@dataclass
+class Trained:
+    model: Model
+    is_new: bool
+    photos_scored: int = 0
+
+
+def train(store: Store, catalog: Catalog, recipe: Recipe, plan: Plan, also_score: pd.Index | None = None) -> Trained:
+    """Each step finds its work done or resumes it. Photos in `also_score` share the actors' start."""
+    data = TrainingData.of(catalog)
+    trained = Trained(store.model_folder(data.model_id(recipe)), is_new=False)
+    if not trained.model.exists():
+        data.split(recipe)  # too few businesses are refused before any work
+        network = store.network(data.network_id(recipe))
+        if not network.exists():
+            _make_network(store, data, recipe, plan, network)
+        photos = pd.Index(data.pairs["photo"].unique()) if also_score is None else also_score
+        scored = score(store, network, photos, plan)
+        head, figures = _fit_head(data, recipe, network, scored.table)
+        card = {
+            "created": datetime.now(UTC).isoformat(),
+            "network": network.id,
+            "labels": data.labels,
+            "recipe": recipe.keys_of(Training, Scoring, Deciding),
+            "training_data": data.digest,
+            **figures,
+        }
+        trained.model.write(network, head, card)
+        trained.is_new, trained.photos_scored = True, scored.photos
+    store.serve(trained.model, only_if_first=True)
+    return trained
+
+
+def _make_network(store: Store, data: TrainingData, recipe: Recipe, plan: Plan, network: StoredNetwork) -> None:
+    places = place_photos(store, data)
+    unfinished = [member for member in recipe.members() if not member_files(store, data, member).record.exists()]
+    # All are prepared first, so that missing weights stop the run before any training.
+    for job in [make_job(store, data, places, member, plan.training()) for member in unfinished]:
+        _train_member(job)
+
+    from yelp_ray.stages.export import export_network  # it needs torch, which a finished run never loads
+
+    export_network(store, data, places, recipe, network)
+
+
+def _train_member(job: MemberJob) -> None:
+    from yelp_ray.stages.trainer import train_on_workers
+
+    connect()
+    log.info("train: %s on %s", job.training.backbone[0], job.placement)
+    epochs, photos_per_epoch = len(job.epochs), job.photos_per_epoch + len(job.dev)
+    with track("train", epochs * photos_per_epoch) as advance:
+        for event in train_on_workers(job):
+            if isinstance(event, int):
+                advance(event)
+            else:
+                log.info("train: epoch %d/%d %s", event["epoch"], epochs, describe_epoch(event))
+    if (kept := job.files.record.read_json()["kept_epoch"]) < epochs:
+        log.info("train: keeping epoch %d, as dev does not show later ones to be better", kept)
+
+
+def describe_epoch(figures: dict[str, Any]) -> str:
+    return (
+        "{kind}: loss {loss:.3f}, dev loss {dev_loss:.3f}, dev F1 {photo_f1:.3f} by photo and {business_f1:.3f} "
+        "by business, {photos_per_s:,.0f} photos/s, {data_wait_share:.0%} waiting for data"
+    ).format(kind="head" if figures["frozen"] else "fine-tuning", **figures)
+
+
+def _fit_head(
+    data: TrainingData, recipe: Recipe, network: StoredNetwork, scores: Table
+) -> tuple[BusinessHead, dict[str, Any]]:
+    truth, split = data.truth.to_numpy(np.float64), data.split(recipe)
+    pooled = pool(scores, with_sub_bags(data.pairs, len(truth)), recipe.pooling)
+
+    # A network's scores of its own training photos are too good to set thresholds on.
+    # Only embeddings from a backbone that stayed frozen are as fair for them as for any photo.
+    is_fair = recipe.pooling == "embedding" and not any(m["fine_tuned"] for m in network.card["members"])
+    unseen = ~split.holdout if is_fair else split.dev
+    judges = split.train if recipe.fit_on == "training" else unseen
+    head = fit_head(recipe.pooling, recipe.thresholds, pooled, truth, ~split.holdout, judges)
+
+    businesses = np.arange(len(truth))
+    evidence = Pooled(businesses, pooled.counts[businesses], head.evidence(pooled.values[businesses]))
+    probabilities, decisions = head.predict(evidence, len(truth))
+    photo_scores = scores.read(["photo", "probabilities"])
+    rows = pd.Index(photo_scores["photo"].to_pandas()).get_indexer(data.pairs["photo"])
+    photo_probabilities = score_matrix(photo_scores, "probabilities")[rows]
+    return head, {
+        "businesses": {name: int(mask.sum()) for name, mask in vars(split).items()},
+        "thresholds": head.thresholds.tolist(),
+        "holdout": quality.holdout_figures(decisions, truth, split),
+        "dev_baselines": quality.baseline_figures(truth[split.train], truth[split.dev]),
+        "business_level": quality.level_figures(probabilities, businesses, truth, split, head.thresholds),
+        "photo_level": quality.level_figures(
+            photo_probabilities, data.pairs["business"].to_numpy(), truth, split, None
+        ),
+    }

@@ -1,0 +1,94 @@
+"""Running the loop on Ray Train workers, and bringing its progress back."""
+
+import logging
+import threading
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from typing import Any
+
+import ray
+import ray.train
+from ray.train import FailureConfig, RunConfig, ScalingConfig
+
+from yelp_ray.errors import YelpRayError
+from yelp_ray.stages.mailbox import open_mailbox
+from yelp_ray.stages.member import MemberJob
+
+WORKER_FAILURES = 3
+SCHEDULING_ATTEMPTS = 10  # of a minute each
+
+# glibc hands large blocks back to the kernel, and a CPU step then spends a third of its time in page faults.
+KEEP_FREED_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 33)}
+
+Event = int | dict[str, Any]
+"""A count of photos done, or the figures of a finished epoch."""
+
+
+def train_on_workers(job: MemberJob) -> Iterator[Event]:
+    from ray.train.torch import TorchTrainer
+
+    from yelp_ray.stages.process_group import BoundTorchConfig
+
+    logging.getLogger("ray.train").setLevel(logging.CRITICAL)
+    placement, folder = job.placement, job.files.folder
+    with open_mailbox() as mailbox:
+        trainer = TorchTrainer(
+            _work,
+            train_loop_config={"job": ray.put(job), "mailbox": mailbox},
+            torch_config=BoundTorchConfig(backend="nccl" if placement.device == "cuda" else "gloo"),
+            scaling_config=ScalingConfig(
+                num_workers=placement.workers,
+                use_gpu=bool(placement.gpus),
+                resources_per_worker=placement.resources,
+            ),
+            run_config=RunConfig(
+                # The loop resumes from its own checkpoint, which trials share. Ray's record is of this attempt.
+                name=f"ray-{uuid.uuid4().hex[:8]}",
+                storage_path=folder.path,
+                storage_filesystem=folder.filesystem,
+                failure_config=FailureConfig(WORKER_FAILURES, controller_failure_limit=SCHEDULING_ATTEMPTS),
+                worker_runtime_env={"env_vars": KEEP_FREED_MEMORY},
+            ),
+        )
+        fitting = _in_background(trainer.fit)
+        while True:
+            finished = fitting.done()
+            for event in mailbox.take():
+                if isinstance(event, YelpRayError):
+                    raise event
+                yield event
+            if finished:
+                break
+            wait([fitting], timeout=0.2)
+        fitting.result()
+
+
+def _in_background(function: Any) -> Future:
+    """In the main thread, Ray Train would take over Ctrl-C for good, and answer it with exit status 0."""
+    future: Future = Future()
+
+    def call() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    return future
+
+
+def _work(config: dict[str, Any]) -> None:
+    from yelp_ray.stages.loop import Loop
+
+    job, mailbox = ray.get(config["job"]), config["mailbox"]
+    rank = ray.train.get_context().get_world_rank()
+    if job.files.record.exists():  # a worker was lost in the last moment
+        return
+    try:
+        for figures in Loop(job, rank, mailbox.put).run():
+            ray.train.report(figures)
+            if rank == 0:
+                mailbox.put(figures)
+    except YelpRayError as error:
+        mailbox.put(error)  # a retry would only meet it again
