@@ -1,0 +1,87 @@
+"""The command as a process of its own, with its private Ray."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import QUICK_FLAGS, YELP_RAY, cli, files_under, read_delta, survivors, wait_until
+
+UNSHARE = ["unshare", "--net", "--map-root-user"]
+
+
+def stop_when(condition, arguments, stop):
+    """Start the command, signal it when the condition holds, and see all of its processes end."""
+    process = subprocess.Popen(
+        [*YELP_RAY, *map(str, arguments)], start_new_session=True, stderr=subprocess.PIPE, text=True
+    )
+    wait_until(lambda: condition(psutil.Process(process.pid)), process=process)
+    family = psutil.Process(process.pid).children(recursive=True)
+    # A terminal sends Ctrl-C to the whole group, while a kill meets the driver alone.
+    os.killpg(process.pid, stop) if stop == signal.SIGINT else process.send_signal(stop)
+    errors = process.communicate(timeout=60)[1]
+    assert family
+    wait_until(lambda: not survivors(family), timeout=30)
+    return process.returncode, errors
+
+
+def runs(title):
+    def condition(driver):
+        try:
+            return any(title in " ".join(child.cmdline()) for child in driver.children(recursive=True))
+        except psutil.NoSuchProcess:
+            return False
+
+    return condition
+
+
+def test_killed_in_every_stage_a_run_still_ends_as_an_unbroken_one(first_run, synthetic, tmp_path):
+    store, output = tmp_path / "store", tmp_path / "out.csv"
+    arguments = ["run", synthetic, "--store", store, "--recipe", "fast", *QUICK_FLAGS, "--output", output, "--json"]
+    for condition in (
+        lambda _: files_under(store, "photos/*.parquet"),
+        lambda _: files_under(store, "work/*/checkpoint.safetensors"),
+        runs("CpuScorer"),
+        lambda _: files_under(store, "models/*/model.json"),
+    ):
+        assert stop_when(condition, arguments, signal.SIGKILL)[0] == -signal.SIGKILL
+        assert not output.exists()
+
+    summary = json.loads(cli(*arguments).stdout)
+
+    assert summary["model"] == first_run.model
+    assert output.read_bytes() == Path(first_run.output).read_bytes()
+    for table in (store / "photos", *store.glob("scores/*")):
+        photos = read_delta(table)["photo"]
+        assert len(photos) == photos.nunique() == first_run.photos
+    assert len(read_delta(store / "predictions")) == first_run.businesses
+
+
+def test_ctrl_c_in_training_leaves_no_process(store):
+    arguments = ["train", "--store", store, "--recipe", "fast", *QUICK_FLAGS, "--set", "epochs=99"]
+    status, errors = stop_when(runs("RayTrainWorker"), arguments, signal.SIGINT)
+    assert status == 1
+    assert "Traceback" not in errors and errors.endswith("Run the same command again to resume.\n")
+
+
+def test_it_listens_on_loopback_and_contacts_nothing(store, synthetic, tmp_path):
+    if not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"]).returncode:
+        pytest.skip("this machine cannot make a network namespace")
+    (home := tmp_path / "home").mkdir()
+    stock = {"PATH": os.environ["PATH"], "HOME": str(home)}  # none of the settings that guard the other tests
+    settings = [*QUICK_FLAGS, "--set", "epochs=0", "--set", "workers=2", "--set", "precision=auto"]
+    command = [*YELP_RAY, "run", synthetic, "--store", store, "--recipe", "fast", *settings]
+
+    watcher = Path(__file__).with_name("isolated_run.py")
+    result = subprocess.run([*UNSHARE, sys.executable, watcher, *command], env=stock, capture_output=True, text=True)
+
+    seen = json.loads(result.stdout)
+    assert seen["status"] == 0, result.stderr
+    assert {address.removeprefix("::ffff:") for address in seen["listening"]} == {"127.0.0.1"}
+    assert seen["unroutable"] == 0
+    assert not [file for file in home.rglob("*") if file.is_file()]

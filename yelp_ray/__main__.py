@@ -1,0 +1,3 @@
+from yelp_ray.cli import main
+
+main()

@@ -1,0 +1,127 @@
+"""The command line: arguments in, one library call, a summary out. It imports nothing heavy."""
+
+import json
+import signal
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated, Any
+
+import typer
+
+import yelp_ray
+from yelp_ray import defaults
+from yelp_ray.console import describe, show_logs
+
+app = typer.Typer(
+    help="Tell what a restaurant is like from its users' photos.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Data = Annotated[str, typer.Argument(metavar="DATA", help="A folder or s3:// prefix in Kaggle's layout.")]
+Store = Annotated[str, typer.Option(metavar="URI", help="The store: a folder or an s3:// prefix.")]
+Recipe = Annotated[str, typer.Option(metavar="NAME_OR_FILE", help="default, fast, paper, progressive or a YAML file.")]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a recipe key. Repeatable.")]
+Model = Annotated[str | None, typer.Option(metavar="ID", help="The model to use, if not the one that serves.")]
+Output = Annotated[str | None, typer.Option(metavar="FILE", help="Write unlabelled businesses in Kaggle's format.")]
+Rejected = Annotated[float, typer.Option(min=0, max=1, help="Stop if a larger share of photos is unreadable.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
+
+
+@app.command()
+def demo(
+    folder: Annotated[str, typer.Option(metavar="URI", help="Where the demo keeps its files.")] = defaults.DEMO_FOLDER,
+    store: Annotated[str | None, typer.Option(metavar="URI", help="The store, if not in that folder.")] = None,
+    recipe: Annotated[str | None, typer.Option(metavar="NAME_OR_FILE", help="If not the demo's own.")] = None,
+    settings: Set = None,
+    output: Output = None,
+    as_json: Json = False,
+) -> None:
+    """Generate a small synthetic set, and run the whole job on it."""
+    _call(as_json, "demo", folder, store, recipe=recipe, settings=settings, output=output)
+
+
+@app.command()
+def run(
+    data: Data,
+    store: Store = defaults.STORE,
+    recipe: Recipe = "default",
+    settings: Set = None,
+    output: Output = None,
+    max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
+    as_json: Json = False,
+) -> None:
+    """Ingest, train, score and predict. Run again, it resumes."""
+    _call(
+        as_json,
+        "run",
+        data,
+        store,
+        recipe=recipe,
+        settings=settings,
+        output=output,
+        max_rejected_share=max_rejected_share,
+    )
+
+
+@app.command()
+def ingest(
+    data: Data,
+    store: Store = defaults.STORE,
+    max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
+    as_json: Json = False,
+) -> None:
+    """Check and store the photos that are new or changed."""
+    _call(as_json, "ingest", data, store, max_rejected_share=max_rejected_share)
+
+
+@app.command()
+def train(
+    store: Store = defaults.STORE, recipe: Recipe = "default", settings: Set = None, as_json: Json = False
+) -> None:
+    """Train a model on the labelled businesses."""
+    _call(as_json, "train", store, recipe=recipe, settings=settings)
+
+
+@app.command()
+def score(store: Store = defaults.STORE, model: Model = None, settings: Set = None, as_json: Json = False) -> None:
+    """Score the photos that the model has not scored."""
+    _call(as_json, "score", store, model=model, settings=settings)
+
+
+@app.command()
+def predict(store: Store = defaults.STORE, model: Model = None, output: Output = None, as_json: Json = False) -> None:
+    """Turn photo scores into labels for each business."""
+    _call(as_json, "predict", store, model=model, output=output)
+
+
+@app.command()
+def status(store: Store = defaults.STORE, settings: Set = None, as_json: Json = False) -> None:
+    """Show what the store holds, and where work would run."""
+    _call(as_json, "status", store, settings=settings)
+
+
+def _call(as_json: bool, command: str, *arguments: Any, **options: Any) -> None:
+    show_logs()
+    # A scheduler's SIGTERM then cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with redirect_stdout(sys.stderr):  # libraries print, and standard output is the summary's alone
+            if "settings" in options:
+                from yelp_ray.recipes import parse_settings
+
+                options["settings"] = parse_settings(options["settings"] or ())
+            summary = getattr(yelp_ray, command)(*arguments, **options)
+    except yelp_ray.YelpRayError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise typer.Exit(error.exit_status) from None
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command again to resume.", file=sys.stderr)
+        raise typer.Exit(1) from None
+    print(json.dumps(summary.as_dict()) if as_json else describe(summary))
+
+
+def main() -> None:
+    app(prog_name="yelp-ray")

@@ -1,0 +1,45 @@
+"""What a command returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass
+class Summary:
+    """Fields that do not apply to a command are None, and are left out of its JSON."""
+
+    store: str | None = None
+    synthetic: bool | None = None
+    seconds: float | None = None
+
+    # Totals in the store.
+    photos: int | None = None
+    businesses: int | None = None
+    businesses_labelled: int | None = None
+    rejects: int | None = None
+
+    # Done by this call.
+    files_read: int | None = None
+    photos_rejected: int | None = None
+    photos_scored: int | None = None
+    trained: bool | None = None
+
+    # The model that was used, and its F1 on held-out businesses.
+    model: str | None = None
+    serving: str | None = None
+    mean_f1: float | None = None
+    interval: list[float] | None = None
+    constant_f1: float | None = None
+    holdout_businesses: int | None = None
+
+    predictions: str | None = None
+    businesses_without_photos: int | None = None
+    output: str | None = None
+    output_rows: int | None = None
+
+    photos_unscored: int | None = None
+    predictions_current: bool | None = None
+    plan: dict[str, Any] | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
