@@ -1,0 +1,102 @@
+"""Compare recipes on the same folds by business.
+
+    python benchmarks/accuracy.py DATA --store STORE --recipes default paper paper:backbone=googlenet
+
+Each fold is the holdout of an ordinary `train`, so its businesses choose nothing. Finished folds are
+found in the store, and an interrupted comparison resumes.
+"""
+
+import argparse
+from typing import Any
+
+import numpy as np
+
+import yelp_ray
+from yelp_ray.business.metrics import bootstrap_interval
+from yelp_ray.console import show_logs
+from yelp_ray.recipes import parse_settings
+from yelp_ray.stages.session import session
+from yelp_ray.store.store import Store
+
+FULL_TRAINING_BUSINESSES = 2000
+FULL_TRAINING_PHOTOS_AT_LEAST = 225_000  # 234,842 files, less those that repeat
+
+# Liu and Li's tables 1 and 2: F1 on train and on dev.
+PUBLISHED = {
+    ("half", "business", "googlenet"): (0.8257, 0.8092),
+    ("half", "business", "resnet50"): (0.8115, 0.8010),
+    ("half", "photo", "googlenet"): (0.7882, 0.7203),
+    ("half", "photo", "resnet50"): (0.7806, 0.7266),
+    ("fitted", "business", "googlenet"): (0.8436, 0.8151),
+    ("fitted", "business", "resnet50"): (0.8474, 0.8214),
+    ("fitted", "photo", "googlenet"): (0.8016, 0.7334),
+    ("fitted", "photo", "resnet50"): (0.7929, 0.7364),
+}
+
+Cards = list[dict[str, Any]]
+
+
+def train_folds(store: str, variant: str, folds: int) -> Cards:
+    recipe, *assignments = variant.split(":")
+    cards = []
+    for fold in range(folds):
+        settings = parse_settings(assignments) | {"holdout_share": 1 / folds, "fold": fold}
+        summary = yelp_ray.train(store, recipe=recipe, settings=settings)
+        cards.append(Store.open(store).model(summary.model).card)
+    return cards
+
+
+def comparison(results: dict[str, Cards]) -> str:
+    scores = {name: np.concatenate([c["holdout"]["f1_by_business"] for c in cards]) for name, cards in results.items()}
+    first = next(iter(results))
+    lines = [f"| recipe | mean F1 | 95% interval | minus `{first}` | 95% interval |", "|---|---|---|---|---|"]
+    for name, f1 in scores.items():
+        row = "| `{}` | {:.3f} | {:.3f} to {:.3f} |".format(name, f1.mean(), *bootstrap_interval(f1))
+        gap = f1 - scores[first]
+        paired = " {:+.3f} | {:+.3f} to {:+.3f} |".format(gap.mean(), *bootstrap_interval(gap))
+        lines.append(row + (" | |" if name == first else paired))
+    holdouts = [card["holdout"] for card in results[first]]
+    for baseline in holdouts[0]["baselines"]:
+        f1 = np.average([h["baselines"][baseline] for h in holdouts], weights=[h["businesses"] for h in holdouts])
+        lines.append(f"| {baseline} answer | {f1:.3f} | | | |")
+    return "\n".join(lines)
+
+
+def paper_tables(results: dict[str, Cards], is_full_download: bool) -> str:
+    """Means over the folds. Published values stand beside them only when the data is the paper's."""
+    papers = {name: cards for name, cards in results.items() if name.split(":")[0] == "paper"}
+    lines = []
+    for thresholds, title in (("half", "thresholds at 0.5"), ("fitted", "fitted thresholds")) if papers else ():
+        columns = [title, "train", "dev", *["published train", "published dev"] * is_full_download]
+        lines += ["", f"| {' | '.join(columns)} |", "|---" * len(columns) + "|"]
+        for level in ("business", "photo"):
+            for name, cards in papers.items():
+                ours = [np.mean([c[f"{level}_level"][thresholds][part] for c in cards]) for part in ("train", "dev")]
+                backbone = cards[0]["recipe"]["backbone"][0].split(".")[0]
+                published = PUBLISHED.get((thresholds, level, backbone), ()) if is_full_download else ()
+                lines.append(f"| {level}, `{name}` | {' | '.join(f'{f1:.4f}' for f1 in (*ours, *published))} |")
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data")
+    parser.add_argument("--store", required=True, help="a store for this comparison alone")
+    parser.add_argument("--recipes", nargs="+", default=["paper", "default", "fast"], help="NAME[:key=value...]")
+    parser.add_argument("--folds", type=int, default=5)
+    arguments = parser.parse_args()
+
+    show_logs()
+    with session():
+        totals = yelp_ray.ingest(arguments.data, arguments.store)
+        results = {name: train_folds(arguments.store, name, arguments.folds) for name in arguments.recipes}
+    is_full_download = (
+        totals.businesses_labelled == FULL_TRAINING_BUSINESSES and totals.photos >= FULL_TRAINING_PHOTOS_AT_LEAST
+    )
+    print(f"{totals.businesses_labelled:,} labelled businesses, {arguments.folds} folds\n")
+    print(comparison(results))
+    print(paper_tables(results, is_full_download))
+
+
+if __name__ == "__main__":
+    main()
