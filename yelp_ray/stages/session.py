@@ -4,6 +4,8 @@ import logging
 import os
 import secrets
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,10 +14,11 @@ from typing import Any
 
 import psutil
 import ray
-from ray._private import ray_constants
+from ray._private import auto_init_hook, ray_constants
 
 from yelp_ray.errors import InputError, YelpRayError
 from yelp_ray.progress import log
+from yelp_ray.stages import reaper
 
 MAX_OBJECT_STORE_BYTES_PER_CPU = 1 << 30
 # Unix sockets under Ray's folder have a short limit on their path.
@@ -52,13 +55,15 @@ def session() -> Iterator[None]:
         stack.callback(_open_sessions.pop)
         try:
             yield
-        except Exception as error:
+        except BaseException as error:
+            # A thread that outlives our Ray must not start a stock one with its next call.
+            auto_init_hook.enable_auto_connect = False
             if (ours := _our_cause(error)) not in (None, error):
                 raise ours from None
             raise
 
 
-def _our_cause(error: BaseException | None) -> Any:
+def _our_cause(error: Any) -> Any:
     """Ray wraps what a worker raises in layers of tracebacks. Our own errors need none."""
     while error is not None and type(error).__module__ != YelpRayError.__module__:
         error = getattr(error, "cause", None) or error.__cause__
@@ -67,10 +72,7 @@ def _our_cause(error: BaseException | None) -> Any:
 
 def connect() -> None:
     if not ray.is_initialized():
-        cluster = _given_cluster() if uses_given_cluster() else _private_cluster()
-        # Ray's core prints even its warnings as errors. Set the variable yourself to see them.
-        _open_sessions[0].enter_context(_environment({_CORE_LOG_LEVEL: os.environ.get(_CORE_LOG_LEVEL, "fatal")}))
-        _open_sessions[0].enter_context(cluster)
+        _open_sessions[0].enter_context(_given_cluster() if uses_given_cluster() else _private_cluster())
 
 
 @contextmanager
@@ -79,7 +81,7 @@ def _given_cluster() -> Iterator[None]:
     if "://" in address:
         raise InputError(f"RAY_ADDRESS={address} is for clients. Use `ray job submit`, or run on the head node.")
     try:
-        ray.init(log_to_driver=False, logging_level=logging.ERROR)
+        _start_ray()
     except ConnectionError as error:
         raise InputError(f"No Ray cluster answers at RAY_ADDRESS={address}. Start it, or unset that.") from error
     try:
@@ -95,22 +97,29 @@ def _private_cluster() -> Iterator[None]:
     ray_constants.ENABLE_RAY_CLUSTER, was_enabled = False, ray_constants.ENABLE_RAY_CLUSTER
     keep_logs = False
     try:
-        with _environment(_PRIVATE_ENVIRONMENT):
-            with _environment({"HOME": str(_make_home(folder))}):
-                ray.init(
+        with environment(_PRIVATE_ENVIRONMENT):
+            with environment({"HOME": str(_make_home(folder))}):
+                _start_ray(
                     address="local",
                     include_dashboard=False,
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
                     object_store_memory=_object_store_bytes(),
                     _temp_dir=str(folder),
                 )
-            yield
+            pids = [str(process.pid) for process in _ray_processes(folder)]
+            command = [sys.executable, "-m", reaper.__name__, str(folder), *pids]
+            with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as watchdog:
+                try:
+                    yield
+                finally:
+                    watchdog.kill()
     except Exception as error:
         keep_logs = not isinstance(error, YelpRayError)
         raise
     finally:
-        _stop_ray(folder)
+        # Ray's shutdown does not wait for workers, and one in the middle of a long call would outlive us.
+        processes = _ray_processes(folder)
+        ray.shutdown()
+        reaper.kill_all(processes)
         ray_constants.ENABLE_RAY_CLUSTER = was_enabled
         if keep_logs:
             log.error("Ray's logs are in %s", folder / "session_latest" / "logs")
@@ -135,26 +144,35 @@ def _object_store_bytes() -> int:
     return min(memory // 4, MAX_OBJECT_STORE_BYTES_PER_CPU * ray._private.utils.get_num_cpus())
 
 
-def _stop_ray(folder: Path) -> None:
-    """Ray's shutdown does not wait for workers, and one in the middle of a long call would outlive us."""
-    ours = []
+def _ray_processes(folder: Path) -> list[psutil.Process]:
+    processes = []
     for child in psutil.Process().children():
         with suppress(psutil.Error):
             if str(folder) in " ".join(child.cmdline()):
-                ours += [child, *child.children(recursive=True)]
-    ray.shutdown()
-    for process in ours:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+                processes += [child, *child.children(recursive=True)]
+    return processes
+
+
+def _start_ray(**options: Any) -> None:
+    """Keep Ray's logs off the screen. Its core prints even warnings as errors, unless the user sets its level."""
+    level = {_CORE_LOG_LEVEL: os.environ.get(_CORE_LOG_LEVEL, "fatal")}
+    standard_error = os.dup(2)
+    try:
+        with environment(level), Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)  # where it would announce that level
+            ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
 
 
 @contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ[name] for name in variables if name in os.environ}
     os.environ.update(variables)
     try:
         yield
     finally:
         for name in variables:
-            del os.environ[name]
+            os.environ.pop(name, None)
         os.environ.update(before)
