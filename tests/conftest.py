@@ -22,6 +22,7 @@ os.environ.update(
     AWS_REGION="us-east-1",
     OPENVINO_TELEMETRY_OPTOUT="1",
     NNCF_CI="1",
+    OMP_WAIT_POLICY="passive",  # spinning threads crawl when Ray's processes want the same cores
 )
 
 from helpers import QUICK  # noqa: E402

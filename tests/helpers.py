@@ -1,5 +1,6 @@
 import io
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -82,3 +83,28 @@ def files_under(folder, pattern):
     with suppress(FileNotFoundError):
         return list(Path(folder).glob(pattern))
     return []
+
+
+def stop_when(condition, arguments, stop):
+    """Start the command, signal it when the condition holds, and see all of its processes end."""
+    process = subprocess.Popen(
+        [*YELP_RAY, *map(str, arguments)], start_new_session=True, stderr=subprocess.PIPE, text=True
+    )
+    wait_until(lambda: condition(psutil.Process(process.pid)), process=process)
+    family = psutil.Process(process.pid).children(recursive=True)
+    # A terminal sends Ctrl-C to the whole group, while a kill meets the driver alone.
+    os.killpg(process.pid, stop) if stop == signal.SIGINT else process.send_signal(stop)
+    errors = process.communicate(timeout=60)[1]
+    assert family
+    wait_until(lambda: not survivors(family), timeout=10)
+    return process.returncode, errors
+
+
+def runs(title):
+    def condition(driver):
+        try:
+            return any(title in " ".join(child.cmdline()) for child in driver.children(recursive=True))
+        except psutil.NoSuchProcess:
+            return False
+
+    return condition

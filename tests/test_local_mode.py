@@ -8,36 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
-from helpers import QUICK_FLAGS, YELP_RAY, cli, files_under, read_delta, survivors, wait_until
+from helpers import QUICK_FLAGS, YELP_RAY, cli, files_under, read_delta, runs, stop_when
 
 UNSHARE = ["unshare", "--net", "--map-root-user"]
-
-
-def stop_when(condition, arguments, stop):
-    """Start the command, signal it when the condition holds, and see all of its processes end."""
-    process = subprocess.Popen(
-        [*YELP_RAY, *map(str, arguments)], start_new_session=True, stderr=subprocess.PIPE, text=True
-    )
-    wait_until(lambda: condition(psutil.Process(process.pid)), process=process)
-    family = psutil.Process(process.pid).children(recursive=True)
-    # A terminal sends Ctrl-C to the whole group, while a kill meets the driver alone.
-    os.killpg(process.pid, stop) if stop == signal.SIGINT else process.send_signal(stop)
-    errors = process.communicate(timeout=60)[1]
-    assert family
-    wait_until(lambda: not survivors(family), timeout=30)
-    return process.returncode, errors
-
-
-def runs(title):
-    def condition(driver):
-        try:
-            return any(title in " ".join(child.cmdline()) for child in driver.children(recursive=True))
-        except psutil.NoSuchProcess:
-            return False
-
-    return condition
 
 
 def test_killed_in_every_stage_a_run_still_ends_as_an_unbroken_one(first_run, synthetic, tmp_path):

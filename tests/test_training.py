@@ -68,7 +68,6 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(store):
 
     for expected in history:
         assert next(loop(broken).run())["loss"] == expected["loss"]
-    assert list(loop(broken).run()) == []
     resumed = kept_weights(broken)
     assert all(weight.equal(resumed[name]) for name, weight in kept_weights(job).items())
 

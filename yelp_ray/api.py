@@ -1,7 +1,6 @@
 """The Python API: one function for each command."""
 
 import os
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +8,8 @@ from typing import Any
 from yelp_ray import defaults
 from yelp_ray.errors import InputError
 from yelp_ray.recipes import load_recipe, load_resources
+from yelp_ray.recipes.schema import Recipe
+from yelp_ray.recipes.space import DEFAULT_SPACE, Space
 from yelp_ray.sources import kaggle
 from yelp_ray.stages import ingest as ingesting
 from yelp_ray.stages import predict as predicting
@@ -21,9 +22,8 @@ from yelp_ray.store.location import Location
 from yelp_ray.store.models import Model
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table
-from yelp_ray.summary import Summary
+from yelp_ray.summary import Summary, Uri, timed_summary
 
-Uri = str | os.PathLike[str]
 Settings = Mapping[str, Any] | None
 
 DEMO_SETTINGS = {"image_size": 128, "stages": [{"probe": True}, {"unfreeze": 0.3}], "learning_rate": 1e-4}
@@ -45,6 +45,34 @@ def train(store: Uri = defaults.STORE, *, recipe: Uri = "default", settings: Set
         opened = Store.open(store)
         catalog = _note_totals(summary, opened, opened.catalog())
         _note_training(summary, opened, training.train(opened, catalog, loaded, make_plan(loaded)))
+    return summary
+
+
+def tune(
+    store: Uri = defaults.STORE,
+    *,
+    recipe: Uri = "default",
+    settings: Settings = None,
+    space: Uri | None = None,
+    trials: int = defaults.TRIALS,
+) -> Summary:
+    """Search the keys in `space` (by default, learning rate and backbone), and make a model of the winner."""
+    from yelp_ray.stages import tune as tuning  # Ray Tune is slow to import
+
+    def recipe_with(searched: Mapping[str, Any]) -> Recipe:
+        return load_recipe(os.fspath(recipe), {**(settings or {}), **searched})
+
+    with _command() as summary:
+        plan, searched = (
+            make_plan(recipe_with({})),
+            Space.read(Location.parse(space or DEFAULT_SPACE), {*(settings or ())}),
+        )
+        opened = Store.open(store)
+        catalog = _note_totals(summary, opened, opened.catalog())
+        tuned = tuning.tune(opened, catalog, recipe_with, searched, trials, plan)
+        summary.leaderboard, summary.trials_run = tuned.leaderboard, tuned.trials_run
+        summary.winning_settings = tuned.settings
+        _note_training(summary, opened, tuned.winner)
     return summary
 
 
@@ -116,7 +144,7 @@ def status(store: Uri = defaults.STORE, *, settings: Settings = None) -> Summary
     """What the store holds, what is left to do, and where the work would run."""
     with _command() as summary:
         plan = make_plan(load_resources(settings))
-        summary.plan = plan.describe()
+        summary.plan = plan.describe(defaults.TRIALS)
         opened = Store.open(store)
         catalog = _note_totals(summary, opened, Catalog.open(opened.root))
         if opened.serving_id():
@@ -130,10 +158,8 @@ def status(store: Uri = defaults.STORE, *, settings: Settings = None) -> Summary
 
 @contextmanager
 def _command() -> Iterator[Summary]:
-    started, summary = time.monotonic(), Summary()
-    with session():
+    with timed_summary() as summary, session():
         yield summary
-    summary.seconds = round(time.monotonic() - started, 2)
 
 
 def _output_file(output: Uri | None) -> Location | None:
@@ -185,6 +211,7 @@ def _note_totals(summary: Summary, store: Store, catalog: Catalog) -> Catalog:
 
 
 def _note_training(summary: Summary, store: Store, trained: training.Trained) -> Model:
+    store.serve(trained.model, only_if_first=True)
     summary.trained, summary.photos_scored = trained.is_new, trained.photos_scored
     return _note_model(summary, store, trained.model)
 

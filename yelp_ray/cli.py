@@ -86,6 +86,19 @@ def train(
 
 
 @app.command()
+def tune(
+    store: Store = defaults.STORE,
+    recipe: Recipe = "default",
+    settings: Set = None,
+    space: Annotated[str | None, typer.Option(metavar="FILE", help="A YAML search space.")] = None,
+    trials: Annotated[int, typer.Option(min=1, help="How many settings to try.")] = defaults.TRIALS,
+    as_json: Json = False,
+) -> None:
+    """Search learning rate and architecture, and make a model of the winner."""
+    _call(as_json, "tune", store, recipe=recipe, settings=settings, space=space, trials=trials)
+
+
+@app.command()
 def score(store: Store = defaults.STORE, model: Model = None, settings: Set = None, as_json: Json = False) -> None:
     """Score the photos that the model has not scored."""
     _call(as_json, "score", store, model=model, settings=settings)
@@ -95,6 +108,16 @@ def score(store: Store = defaults.STORE, model: Model = None, settings: Set = No
 def predict(store: Store = defaults.STORE, model: Model = None, output: Output = None, as_json: Json = False) -> None:
     """Turn photo scores into labels for each business."""
     _call(as_json, "predict", store, model=model, output=output)
+
+
+@app.command()
+def evaluate(
+    submission: Annotated[str, typer.Argument(metavar="SUBMISSION", help="A file in Kaggle's format.")],
+    truth: Annotated[str, typer.Option(metavar="FILE", help="The true labels, in the same format.")],
+    as_json: Json = False,
+) -> None:
+    """Score a submission: mean F1, and figures for each label."""
+    _call(as_json, "evaluate", submission, truth)
 
 
 @app.command()

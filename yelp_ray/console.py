@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from typing import Any
 
 from yelp_ray.progress import console, log
 from yelp_ray.summary import Summary
@@ -23,7 +24,30 @@ def show_logs() -> None:
 
 
 def describe(summary: Summary) -> str:
-    return "\n".join(f"{topic:<12} {text}" for topic, text in _lines(summary))
+    lines = "\n".join(f"{topic:<12} {text}" for topic, text in _lines(summary))
+    return "\n\n".join(filter(None, [*map(_table, _tables(summary)), lines]))
+
+
+def _table(rows: list[dict[str, Any]]) -> str:
+    def text(value: Any) -> str:
+        if isinstance(value, dict):
+            return _assignments(value)
+        return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
+
+    cells = [[name.replace("_", " ") for name in rows[0]], *([text(value) for value in row.values()] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def _assignments(settings: dict[str, Any]) -> str:
+    return " ".join(f"{key}={value}" for key, value in settings.items())
+
+
+def _tables(s: Summary) -> Iterator[list[dict[str, Any]]]:
+    if s.leaderboard:
+        yield s.leaderboard
+    if s.labels:
+        yield [{"label": label, **figures} for label, figures in s.labels.items()]
 
 
 def _lines(s: Summary) -> Iterator[tuple[str, str]]:
@@ -41,6 +65,7 @@ def _lines(s: Summary) -> Iterator[tuple[str, str]]:
         for text, count in (
             ("read {:,} files", s.files_read),
             ("rejected {:,}", s.photos_rejected or None),
+            ("ran {:,} trials", s.trials_run),
             ("trained a model" if s.trained else "trained nothing", s.trained),
             ("scored {:,} photos", s.photos_scored),
         )
@@ -48,6 +73,12 @@ def _lines(s: Summary) -> Iterator[tuple[str, str]]:
     ]
     if work:
         yield "this run", f"{', '.join(work)}, in {s.seconds:,.0f} s"
+    if s.winning_settings:
+        yield "winner", _assignments(s.winning_settings)
+    if s.interval and s.labels:
+        ignored = f"; {s.businesses_ignored:,} more have no truth" if s.businesses_ignored else ""
+        interval = f"95% interval {s.interval[0]:.4f} to {s.interval[1]:.4f}"
+        yield "mean F1", f"{s.mean_f1:.4f} ({interval}, {s.businesses:,} businesses{ignored})"
     if s.model:
         serves = f", but {s.serving} serves. To switch: yelp-ray promote {s.model}"
         yield "model", s.model + (", which serves" if s.model == s.serving else serves)

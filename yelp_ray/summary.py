@@ -1,7 +1,13 @@
 """What a command returns."""
 
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+
+Uri = str | os.PathLike[str]
 
 
 @dataclass
@@ -37,9 +43,23 @@ class Summary:
     output: str | None = None
     output_rows: int | None = None
 
+    leaderboard: list[dict[str, Any]] | None = None
+    trials_run: int | None = None
+    winning_settings: dict[str, Any] | None = None
+
+    labels: dict[str, dict[str, float]] | None = None
+    businesses_ignored: int | None = None
+
     photos_unscored: int | None = None
     predictions_current: bool | None = None
     plan: dict[str, Any] | None = None
 
     def as_dict(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
+
+
+@contextmanager
+def timed_summary() -> Iterator[Summary]:
+    started, summary = time.monotonic(), Summary()
+    yield summary
+    summary.seconds = round(time.monotonic() - started, 2)

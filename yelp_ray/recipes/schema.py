@@ -38,7 +38,7 @@ class _Strict(BaseModel):
 
 class Stage(_Strict):
     probe: bool = False
-    unfreeze: float = Field(1.0, ge=0, le=1)
+    unfreeze: float = Field(default=1.0, ge=0, le=1)
     epochs: PositiveInt = 1
     image_size: ImageSize | None = None
     rate_factor: PositiveFloat = 1.0
@@ -140,7 +140,7 @@ class Recipe(Resources, Deciding, Scoring, Training):
     def members(self) -> list[Training]:
         """One independent training for each run of each backbone."""
         return [
-            Training(**self.keys_of(Training) | {"backbone": [backbone], "seed": self.seed + run})
+            Training.model_validate(self.keys_of(Training) | {"backbone": [backbone], "seed": self.seed + run})
             for backbone in self.backbone
             for run in range(self.runs)
         ]

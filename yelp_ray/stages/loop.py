@@ -46,7 +46,8 @@ class Loop:
     def run(self) -> Iterator[dict[str, Any]]:
         """Train on from the checkpoint. Yields each new epoch's figures, once they are saved."""
         plan, learner = self.job.epochs, None
-        while len(self.state.history) < len(plan) and not self._out_of_patience():
+        self._finish_if_done()
+        while not self._is_done():
             epoch = len(self.state.history)
             stage, stage_epoch = plan[epoch]
             size = stage.image_size or self.recipe.image_size
@@ -85,9 +86,8 @@ class Loop:
                 **pace,
             }
             self._save(figures, dev, learner if stage_epoch + 1 < stage.epochs else None)
+            self._finish_if_done()  # first, since a search may stop a trial at any report, even its last
             yield figures
-        if self.rank == 0:
-            self._finish()
 
     def _start_stage(self, stage: Stage, resumed: bool) -> Learner:
         learner = Learner(
@@ -166,9 +166,10 @@ class Loop:
             return is_proven_better(dev.business_losses, kept_losses)
         return dev.business_losses.mean() < kept_losses.mean()
 
-    def _out_of_patience(self) -> bool:
+    def _is_done(self) -> bool:
         epochs_since_kept = len(self.state.history) - 1 - self.state.kept_epoch
-        return self.recipe.patience is not None and epochs_since_kept >= self.recipe.patience
+        out_of_patience = self.recipe.patience is not None and epochs_since_kept >= self.recipe.patience
+        return out_of_patience or len(self.state.history) == len(self.job.epochs)
 
     def _save(self, figures: dict[str, Any], dev: DevFigures, learner: Learner | None) -> None:
         state = self.state
@@ -181,7 +182,9 @@ class Loop:
         if self.rank == 0:
             state.write(self.job.files.checkpoint)
 
-    def _finish(self) -> None:
+    def _finish_if_done(self) -> None:
+        if self.rank > 0 or not self._is_done():
+            return
         files, state = self.job.files, self.state
         files.weights.write_bytes(to_safetensors(state.kept_weights))
         files.record.write_json(

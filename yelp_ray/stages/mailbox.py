@@ -1,11 +1,14 @@
 """Messages from workers to the process that started them."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import ray
+
+POLL_INTERVAL_S = 0.25
 
 
 def start_beside_driver(actor_class: type, *arguments: object) -> Any:
@@ -34,8 +37,28 @@ class Mailbox:
         """Raises once the reader has gone, which stops a worker that nobody waits for."""
         ray.get(self._actor.put.remote(message))
 
-    def take(self) -> list[Any]:
-        return ray.get(self._actor.take.remote())
+    def messages_during(self, work: Callable[[], object]) -> Iterator[Any]:
+        """Run `work` in the background, and yield what arrives until it ends.
+
+        In the main thread, Ray Train would take over Ctrl-C for good, and answer it with exit status 0.
+        """
+        errors: list[BaseException] = []
+
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:
+                errors.append(error)
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        is_running = True
+        while is_running:
+            thread.join(POLL_INTERVAL_S)
+            is_running = thread.is_alive()
+            yield from ray.get(self._actor.take.remote())
+        if errors:
+            raise errors[0]
 
 
 @contextmanager

@@ -50,8 +50,10 @@ class MemberJob:
         return self.training.epoch_plan(self.train["business"].nunique())
 
     @property
-    def photos_per_epoch(self) -> int:
-        return int(self.train["business"].value_counts().clip(upper=self.training.photos_per_business).sum())
+    def photo_passes(self) -> int:
+        """How many times a photo goes through the network, if every epoch is run."""
+        sampled = self.train["business"].value_counts().clip(upper=self.training.photos_per_business).sum()
+        return len(self.epochs) * int(sampled + len(self.dev))
 
 
 def member_files(store: Store, data: TrainingData, member: Training) -> MemberFiles:

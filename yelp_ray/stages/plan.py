@@ -1,6 +1,6 @@
 """How many workers each stage gets, and on what, from the resources that the cluster has or may grow to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
@@ -81,12 +81,23 @@ class Plan:
         workers = self.asked.score_workers or self.cpus
         return Placement(workers, self._cpus_each(workers), 0, "cpu")
 
-    def describe(self) -> dict[str, Any]:
+    def trials(self, count: int) -> tuple[int, Placement]:
+        """How many of `count` trials fit at once, and the placement of each. One device a trial is the default."""
+        workers = self.asked.workers or 1
+        at_once = min(count, (self.gpus or self.cpus) // workers)
+        if self.gpus:
+            return at_once, replace(
+                self._on_gpus(workers), decoders=self._on_gpus(at_once * workers).decoders // at_once
+            )
+        return at_once, Placement(workers, self._cpus_each(at_once * workers), 0, "cpu")
+
+    def describe(self, trials: int) -> dict[str, Any]:
+        stages = {"train": str(self.training()), "score": str(self.scoring())}
         return {
             "cpus": self.cpus,
             "gpus": self.gpus,
-            "train": str(self.training()),
-            "score": str(self.scoring()),
+            **stages,
+            "tune": "{} trials at once, each {}".format(*self.trials(trials)),
         }
 
     def _on_gpus(self, workers: int) -> Placement:

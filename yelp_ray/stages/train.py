@@ -4,25 +4,19 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from yelp_ray.business import quality
-from yelp_ray.business.head import BusinessHead, fit_head
-from yelp_ray.business.pooling import Pooled, with_sub_bags
 from yelp_ray.progress import log, track
 from yelp_ray.recipes.schema import Deciding, Recipe, Scoring, Training
+from yelp_ray.stages.head_fitting import fit_business_head
 from yelp_ray.stages.member import MemberJob, make_job, member_files, place_photos
 from yelp_ray.stages.plan import Plan
-from yelp_ray.stages.pool import pool
 from yelp_ray.stages.score import score
 from yelp_ray.stages.session import connect
 from yelp_ray.stages.training_data import TrainingData
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.models import Model, StoredNetwork
-from yelp_ray.store.scores import score_matrix
 from yelp_ray.store.store import Store
-from yelp_ray.store.table import Table
 
 
 @dataclass
@@ -43,7 +37,7 @@ def train(store: Store, catalog: Catalog, recipe: Recipe, plan: Plan, also_score
             _make_network(store, data, recipe, plan, network)
         photos = pd.Index(data.pairs["photo"].unique()) if also_score is None else also_score
         scored = score(store, network, photos, plan)
-        head, figures = _fit_head(data, recipe, network, scored.table)
+        head, figures = fit_business_head(data, recipe, network, scored.table)
         card = {
             "created": datetime.now(UTC).isoformat(),
             "network": network.id,
@@ -54,7 +48,6 @@ def train(store: Store, catalog: Catalog, recipe: Recipe, plan: Plan, also_score
         }
         trained.model.write(network, head, card)
         trained.is_new, trained.photos_scored = True, scored.photos
-    store.serve(trained.model, only_if_first=True)
     return trained
 
 
@@ -75,8 +68,8 @@ def _train_member(job: MemberJob) -> None:
 
     connect()
     log.info("train: %s on %s", job.training.backbone[0], job.placement)
-    epochs, photos_per_epoch = len(job.epochs), job.photos_per_epoch + len(job.dev)
-    with track("train", epochs * photos_per_epoch) as advance:
+    epochs = len(job.epochs)
+    with track("train", job.photo_passes) as advance:
         for event in train_on_workers(job):
             if isinstance(event, int):
                 advance(event)
@@ -91,34 +84,3 @@ def describe_epoch(figures: dict[str, Any]) -> str:
         "{kind}: loss {loss:.3f}, dev loss {dev_loss:.3f}, dev F1 {photo_f1:.3f} by photo and {business_f1:.3f} "
         "by business, {photos_per_s:,.0f} photos/s, {data_wait_share:.0%} waiting for data"
     ).format(kind="head" if figures["frozen"] else "fine-tuning", **figures)
-
-
-def _fit_head(
-    data: TrainingData, recipe: Recipe, network: StoredNetwork, scores: Table
-) -> tuple[BusinessHead, dict[str, Any]]:
-    truth, split = data.truth.to_numpy(np.float64), data.split(recipe)
-    pooled = pool(scores, with_sub_bags(data.pairs, len(truth)), recipe.pooling)
-
-    # A network's scores of its own training photos are too good to set thresholds on.
-    # Only embeddings from a backbone that stayed frozen are as fair for them as for any photo.
-    is_fair = recipe.pooling == "embedding" and not any(m["fine_tuned"] for m in network.card["members"])
-    unseen = ~split.holdout if is_fair else split.dev
-    judges = split.train if recipe.fit_on == "training" else unseen
-    head = fit_head(recipe.pooling, recipe.thresholds, pooled, truth, ~split.holdout, judges)
-
-    businesses = np.arange(len(truth))
-    evidence = Pooled(businesses, pooled.counts[businesses], head.evidence(pooled.values[businesses]))
-    probabilities, decisions = head.predict(evidence, len(truth))
-    photo_scores = scores.read(["photo", "probabilities"])
-    rows = pd.Index(photo_scores["photo"].to_pandas()).get_indexer(data.pairs["photo"])
-    photo_probabilities = score_matrix(photo_scores, "probabilities")[rows]
-    return head, {
-        "businesses": {name: int(mask.sum()) for name, mask in vars(split).items()},
-        "thresholds": head.thresholds.tolist(),
-        "holdout": quality.holdout_figures(decisions, truth, split),
-        "dev_baselines": quality.baseline_figures(truth[split.train], truth[split.dev]),
-        "business_level": quality.level_figures(probabilities, businesses, truth, split, head.thresholds),
-        "photo_level": quality.level_figures(
-            photo_probabilities, data.pairs["business"].to_numpy(), truth, split, None
-        ),
-    }

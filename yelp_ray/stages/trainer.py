@@ -1,14 +1,13 @@
 """Running the loop on Ray Train workers, and bringing its progress back."""
 
 import logging
-import threading
 import uuid
 from collections.abc import Iterator
-from concurrent.futures import Future, wait
 from typing import Any
 
 import ray
 import ray.train
+from ray.exceptions import RayActorError
 from ray.train import FailureConfig, RunConfig, ScalingConfig
 
 from yelp_ray.errors import YelpRayError
@@ -51,40 +50,24 @@ def train_on_workers(job: MemberJob) -> Iterator[Event]:
                 worker_runtime_env={"env_vars": KEEP_FREED_MEMORY},
             ),
         )
-        fitting = _in_background(trainer.fit)
-        while True:
-            finished = fitting.done()
-            for event in mailbox.take():
-                if isinstance(event, YelpRayError):
-                    raise event
-                yield event
-            if finished:
-                break
-            wait([fitting], timeout=0.2)
-        fitting.result()
-
-
-def _in_background(function: Any) -> Future:
-    """In the main thread, Ray Train would take over Ctrl-C for good, and answer it with exit status 0."""
-    future: Future = Future()
-
-    def call() -> None:
-        try:
-            future.set_result(function())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=call, daemon=True).start()
-    return future
+        for event in mailbox.messages_during(trainer.fit):
+            if isinstance(event, YelpRayError):
+                raise event
+            yield event
 
 
 def _work(config: dict[str, Any]) -> None:
+    job, mailbox = ray.get(config["job"]), config["mailbox"]
+    try:
+        mailbox.put(0)
+    except RayActorError:
+        return  # Ray has restarted a run that its caller gave up
+    if job.files.record.exists():
+        return  # Ray has restarted a run that lost a worker in its last moment
+
     from yelp_ray.stages.loop import Loop
 
-    job, mailbox = ray.get(config["job"]), config["mailbox"]
     rank = ray.train.get_context().get_world_rank()
-    if job.files.record.exists():  # a worker was lost in the last moment
-        return
     try:
         for figures in Loop(job, rank, mailbox.put).run():
             ray.train.report(figures)

@@ -50,6 +50,7 @@ def backbone_from_file(name: str, image_size: int, file_name: str, content: byte
     """Load a safetensors file or a torch state dict. A classifier in it is ignored; a gap is an error."""
     _check_name(name)
     backbone = _create(name, pretrained=False)
+    weights: Any
     try:
         if PurePath(file_name).suffix == ".safetensors":
             weights = safetensors.torch.load(content)

@@ -1,0 +1,54 @@
+"""Both published methods, made small, through the ordinary commands."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import read_delta
+
+import yelp_ray
+from yelp_ray.store import models
+from yelp_ray.store.photos import locate, read_jpegs
+from yelp_ray.store.scores import score_matrix
+from yelp_ray.store.store import Store
+from yelp_ray.vision.images import decode, scoring_size
+from yelp_ray.vision.network import ScoringNetwork, five_crops
+
+SMALL = {"image_size": 32, "photos_per_business": 1, "precision": "float"}
+TWO_SIZES = [{"unfreeze": 0, "image_size": 48}, {"unfreeze": 1}]
+
+
+def member_and_stored_probabilities(folder, model_id):
+    store = Store.open(folder)
+    network = store.model(model_id).network
+    loaded = ScoringNetwork.load(network.card, (network.folder / models.NETWORK_WEIGHTS).read_bytes())
+    scores = store.scores(network.id).read().slice(0, 6)
+    jpegs = read_jpegs(store.photos().folder, locate(store.photos(), scores["photo"].to_pandas()))
+    images = torch.from_numpy(decode(jpegs, scoring_size(32, loaded.crops)))
+    crops = five_crops(images, 32) if loaded.crops == 5 else images
+    with torch.no_grad():
+        each = [member(crops)[0].sigmoid().reshape(loaded.crops, 6, 9).mean(0).numpy() for member in loaded.members]
+    return network.card, np.array(each), score_matrix(scores, "probabilities")
+
+
+@pytest.fixture
+def tolerance():
+    return 0.05 if torch.cpu._is_avx512_bf16_supported() else 1e-3
+
+
+def test_the_papers_ensemble_is_the_mean_of_its_runs(synthetic, store, tolerance):
+    settings = SMALL | {"backbone": "resnet18", "runs": 2, "epochs": 1}
+    summary = yelp_ray.run(synthetic, store, recipe="paper-ensemble", settings=settings)
+    _, each, stored = member_and_stored_probabilities(store, summary.model)
+    assert np.abs(each[0] - each[1]).max() > 0.1
+    assert stored == pytest.approx(each.mean(axis=0), abs=tolerance)
+    assert len(read_delta(summary.predictions)) == summary.businesses
+
+
+def test_the_posts_ensemble_takes_each_label_from_its_best_model(synthetic, store, tolerance):
+    settings = SMALL | {"backbone": "resnet18,mobilenetv3_large_100.ra_in1k", "stages": TWO_SIZES}
+    summary = yelp_ray.run(synthetic, store, recipe="progressive-ensemble", settings=settings)
+    card, each, stored = member_and_stored_probabilities(store, summary.model)
+    assert [epoch["image_size"] for epoch in card["members"][0]["history"]] == [48, 32]
+    best = np.argmax([member["history"][-1]["label_f1"] for member in card["members"]], axis=0)
+    assert stored == pytest.approx(each[best, :, np.arange(9)].T, abs=tolerance)
+    assert len(read_delta(summary.predictions)) == summary.businesses

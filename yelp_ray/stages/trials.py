@@ -1,0 +1,154 @@
+"""Running trials under Ray Tune and ASHA. Each trial's state is saved as it changes, so a search resumes."""
+
+import logging
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler
+
+from yelp_ray.errors import YelpRayError
+from yelp_ray.progress import log, track
+from yelp_ray.stages.mailbox import Mailbox, open_mailbox
+from yelp_ray.stages.member import MemberFiles, MemberJob
+from yelp_ray.stages.plan import Placement
+from yelp_ray.stages.session import environment
+from yelp_ray.store.location import Location
+
+METRIC = "business_f1"
+HALVING = 2
+TRIAL_FAILURES = 3
+_TUNE_ENVIRONMENT = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1"}
+
+
+@dataclass
+class Trial:
+    settings: dict[str, Any]
+    files: MemberFiles
+    state_file: Location
+    status: str = "pending"
+    """Then `finished`, `stopped` (by ASHA), or `failed: ` and the reason."""
+    history: list[dict[str, Any]] = field(default_factory=list)
+    kept_epoch: int | None = None
+
+    def refresh(self) -> None:
+        if self.files.record.exists():
+            record = self.files.record.read_json()
+            self.status, self.history, self.kept_epoch = "finished", record["history"], record["kept_epoch"]
+        elif self.state_file.exists():
+            saved = self.state_file.read_json()
+            # A finished trial whose weights `gc` has removed must be trained again.
+            if saved["status"] != "finished":
+                self.status, self.history = saved["status"], saved["history"]
+
+    def save(self) -> None:
+        self.state_file.write_json({"settings": self.settings, "status": self.status, "history": self.history})
+
+    @property
+    def dev_f1(self) -> float | None:
+        """That of the weights that a finished trial kept, or else the latest."""
+        return self.history[(self.kept_epoch or 0) - 1][METRIC] if self.history else None
+
+    def __str__(self) -> str:
+        return ", ".join(f"{key}={value}" for key, value in self.settings.items())
+
+
+class _Recorder(tune.Callback):
+    def __init__(self, trials: list[Trial]) -> None:
+        self._trials = trials
+
+    def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **_: Any) -> None:
+        ours = self._trials[trial.config["number"]]
+        if "failure" in result:
+            ours.status = f"failed: {result['failure']}"
+        elif "figures" in result:
+            ours.history.append(result["figures"])
+            log.info("tune: %s: epoch %d, dev F1 %.3f", ours, result["epoch"], result[METRIC])
+        ours.save()
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        ours = self._trials[trial.config["number"]]
+        ours.refresh()
+        ours.status = "stopped" if ours.status == "pending" else ours.status
+        ours.save()
+        log.info("tune: %s: %s", ours, ours.status)
+
+
+def run_trials(
+    pending: list[tuple[Trial, MemberJob]], ended: list[Trial], placement: Placement, at_once: int, folder: Location
+) -> None:
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    trials, jobs = map(list, zip(*pending, strict=True))
+    is_alone = placement.workers == 1
+    # A trial of several workers is only their driver. Were it to reserve a CPU, they could wait for it for ever.
+    resources = placement.resources if is_alone else {"memory": 1 << 20}
+    with open_mailbox() as mailbox, environment(_TUNE_ENVIRONMENT):
+        trainable = tune.with_parameters(_run_trial, jobs=[ray.put(job) for job in jobs], mailbox=mailbox)
+        tuner = tune.Tuner(
+            tune.with_resources(trainable, tune.PlacementGroupFactory([resources])),
+            param_space={"number": tune.grid_search(list(range(len(jobs))))},
+            tune_config=tune.TuneConfig(
+                scheduler=_scheduler(max(len(job.epochs) for job in jobs), ended),
+                max_concurrent_trials=at_once,
+                # Reuse saves importing torch again. But only ending a driver's process ends its workers at once.
+                reuse_actors=is_alone,
+            ),
+            run_config=tune.RunConfig(
+                name=f"ray-{uuid.uuid4().hex[:8]}",
+                storage_path=folder.path,
+                storage_filesystem=folder.filesystem,
+                failure_config=tune.FailureConfig(TRIAL_FAILURES),
+                callbacks=[_Recorder(trials)],
+                verbose=0,
+            ),
+        )
+
+        def fit() -> None:
+            if errors := tuner.fit().errors:
+                raise errors[0]
+
+        with track("tune", sum(job.photo_passes for job in jobs)) as advance:
+            for photos in mailbox.messages_during(fit):
+                advance(photos)
+    for trial in trials:
+        trial.refresh()
+
+
+def _scheduler(epochs: int, ended: list[Trial]) -> ASHAScheduler:
+    """New trials compete with those of earlier attempts, as if the search had never stopped."""
+    scheduler = ASHAScheduler("epoch", METRIC, "max", max_t=epochs + 1, grace_period=1, reduction_factor=HALVING)
+    for number, trial in enumerate(ended):
+        stand_in = SimpleNamespace(trial_id=f"ended-{number}")
+        scheduler.on_trial_add(None, stand_in)
+        for figures in trial.history:
+            scheduler.on_trial_result(None, stand_in, figures)
+    return scheduler
+
+
+def _run_trial(config: dict[str, int], jobs: list[ray.ObjectRef], mailbox: Mailbox) -> None:
+    job: MemberJob = ray.get(jobs[config["number"]])
+    try:
+        for figures in _epochs(job, mailbox):
+            tune.report({"epoch": figures["epoch"], METRIC: figures[METRIC], "figures": figures})
+    except YelpRayError as error:
+        tune.report({"failure": str(error)})
+
+
+def _epochs(job: MemberJob, mailbox: Mailbox) -> Iterator[dict[str, Any]]:
+    if job.placement.workers == 1:
+        from yelp_ray.stages.loop import Loop
+
+        yield from Loop(job, rank=0, on_photos=mailbox.put).run()
+        return
+
+    from yelp_ray.stages.trainer import train_on_workers
+
+    for event in train_on_workers(job):
+        if isinstance(event, int):
+            mailbox.put(event)
+        else:
+            yield event
