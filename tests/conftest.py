@@ -26,6 +26,7 @@ os.environ.update(
 )
 
 from helpers import QUICK  # noqa: E402
+from s3_server import S3Server  # noqa: E402
 
 import yelp_ray  # noqa: E402
 from yelp_ray.sources.demo import generate  # noqa: E402
@@ -74,3 +75,20 @@ def first_run(cluster, synthetic, tmp_path_factory):
 @pytest.fixture
 def store(first_run, tmp_path):
     return Path(shutil.copytree(first_run.store, tmp_path / "store"))
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    if not shutil.which("weed"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("SeaweedFS's `weed` is not on PATH")
+    server = S3Server(tmp_path_factory.mktemp("s3"))
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    for name, value in s3_server.environment.items():
+        monkeypatch.setenv(name, value)
+    return s3_server

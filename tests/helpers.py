@@ -1,6 +1,8 @@
 import io
 import os
+import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -9,8 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pytest
 from deltalake import DeltaTable
 from PIL import Image
+
+from yelp_ray.store.store import Store
 
 # Real weights on small images, with both kinds of stage.
 QUICK = {"image_size": 96, "stages": [{"probe": True}, {"unfreeze": 0.2, "epochs": 2}], "businesses_per_epoch": None}
@@ -108,3 +113,48 @@ def runs(title):
             return False
 
     return condition
+
+
+def copy_source(source, target):
+    return Path(shutil.copytree(source, target))
+
+
+def add_photo(data, photo_id, business, seed=0, content=None, alone=False):
+    """Add a photo to the test side. With `alone`, it replaces the business's others."""
+    table = data / "test_photo_to_biz.csv"
+    rows = [row for row in table.read_text().splitlines() if not (alone and row.endswith(f",{business}"))]
+    table.write_text("\n".join([*rows, f"{photo_id},{business}\n"]))
+    (data / f"test_photos/{photo_id}.jpg").write_bytes(content or jpeg(seed))
+    os.utime(data / f"test_photos/{photo_id}.jpg", (1e9, 1e9))
+
+
+def remove_photo(data):
+    """Unlink the test side's last photo, and return its bytes."""
+    table = data / "test_photo_to_biz.csv"
+    *rows, last = table.read_text().splitlines(keepends=True)
+    table.write_text("".join(rows))
+    return (data / f"test_photos/{last.split(',')[0]}.jpg").read_bytes()
+
+
+def assert_no_row_lost_or_doubled(uri):
+    store = Store.open(uri)
+    catalog = store.catalog()
+    for table in (store.photos(), store.scores(store.model().network.id)):
+        photos = table.read(["photo"])["photo"].to_pandas()
+        assert photos.is_unique and set(catalog.photos) <= set(photos)
+    predictions = store.predictions().read().to_pandas()
+    assert predictions["business_id"].tolist() == catalog.truth.index.tolist()
+    assert predictions["photos"].sum() == len(catalog.pairs)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def unshare(kind):
+    """The prefix that runs a command in a namespace of its own."""
+    prefix = ["unshare", f"--{kind}", "--map-root-user"]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
+        pytest.skip(f"this machine cannot make a {kind} namespace")
+    return prefix

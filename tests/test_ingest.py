@@ -9,7 +9,6 @@ import yelp_ray
 from yelp_ray.errors import ConflictError, InputError
 from yelp_ray.hashing import content_hash
 from yelp_ray.sources.kaggle import read_kaggle
-from yelp_ray.stages import photo_reading
 from yelp_ray.store import schemas
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
@@ -42,7 +41,7 @@ def photos_by_business(store):
 
 @pytest.mark.parametrize("packed", [False, True], ids=["folders", "archives"])
 def test_kaggles_download_as_it_comes(cluster, data, tmp_path, packed, monkeypatch):
-    monkeypatch.setattr(photo_reading, "PHOTOS_PER_FILE", 2)  # copies of a photo meet in different tasks
+    monkeypatch.setattr(schemas, "PHOTOS_PER_FILE", 2)  # copies of a photo meet in different tasks
     if packed:
         pack(data)
     store = tmp_path / "store"

@@ -2,16 +2,12 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-from helpers import QUICK_FLAGS, YELP_RAY, cli, files_under, read_delta, runs, stop_when
-
-UNSHARE = ["unshare", "--net", "--map-root-user"]
+from helpers import QUICK_FLAGS, YELP_RAY, cli, files_under, read_delta, runs, stop_when, unshare
 
 
 def test_killed_in_every_stage_a_run_still_ends_as_an_unbroken_one(first_run, synthetic, tmp_path):
@@ -44,15 +40,15 @@ def test_ctrl_c_in_training_leaves_no_process(store):
 
 
 def test_it_listens_on_loopback_and_contacts_nothing(store, synthetic, tmp_path):
-    if not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"]).returncode:
-        pytest.skip("this machine cannot make a network namespace")
     (home := tmp_path / "home").mkdir()
     stock = {"PATH": os.environ["PATH"], "HOME": str(home)}  # none of the settings that guard the other tests
     settings = [*QUICK_FLAGS, "--set", "epochs=0", "--set", "workers=2", "--set", "precision=auto"]
     command = [*YELP_RAY, "run", synthetic, "--store", store, "--recipe", "fast", *settings]
 
     watcher = Path(__file__).with_name("isolated_run.py")
-    result = subprocess.run([*UNSHARE, sys.executable, watcher, *command], env=stock, capture_output=True, text=True)
+    result = subprocess.run(
+        [*unshare("net"), sys.executable, watcher, *command], env=stock, capture_output=True, text=True
+    )
 
     seen = json.loads(result.stdout)
     assert seen["status"] == 0, result.stderr

@@ -11,7 +11,7 @@ from yelp_ray.errors import InputError
 from yelp_ray.recipes import load_recipe
 from yelp_ray.stages.feed import Feed, draw_epoch
 from yelp_ray.stages.loop import Loop
-from yelp_ray.stages.member import MemberFiles, make_job, place_photos
+from yelp_ray.stages.member import MemberFiles, make_job
 from yelp_ray.stages.plan import Placement
 from yelp_ray.stages.trainer import train_on_workers
 from yelp_ray.stages.training_data import TrainingData
@@ -23,7 +23,7 @@ def job_for(folder, workers=1, **settings):
     store = Store.open(folder)
     data = TrainingData.of(store.catalog())
     [member] = load_recipe("fast", QUICK | {"image_size": 64} | settings).members()
-    job = make_job(store, data, place_photos(store, data), member, Placement(workers, 2 // workers, 0, "cpu"))
+    job = make_job(store, data, data.places(), member, Placement(workers, 2 // workers, 0, "cpu"))
     return replace(job, train=job.train.head(160))
 
 

@@ -11,7 +11,7 @@ for _switch in ("OPENVINO_TELEMETRY_OPTOUT", "NNCF_CI", "HF_HUB_DISABLE_TELEMETR
     os.environ.setdefault(_switch, "1")
 
 if TYPE_CHECKING:
-    from yelp_ray.api import demo, ingest, predict, run, score, status, train, tune
+    from yelp_ray.api import demo, gc, ingest, models, predict, promote, rescore, run, score, status, train, tune
     from yelp_ray.evaluation import evaluate
 
 __all__ = [
@@ -20,8 +20,12 @@ __all__ = [
     "YelpRayError",
     "demo",
     "evaluate",
+    "gc",
     "ingest",
+    "models",
     "predict",
+    "promote",
+    "rescore",
     "run",
     "score",
     "status",

@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+import traceback
 from contextlib import redirect_stdout
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ import typer
 import yelp_ray
 from yelp_ray import defaults
 from yelp_ray.console import describe, show_logs
+from yelp_ray.errors import message_of, without_secrets
 
 app = typer.Typer(
     help="Tell what a restaurant is like from its users' photos.",
@@ -27,6 +29,7 @@ Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", hel
 Model = Annotated[str | None, typer.Option(metavar="ID", help="The model to use, if not the one that serves.")]
 Output = Annotated[str | None, typer.Option(metavar="FILE", help="Write unlabelled businesses in Kaggle's format.")]
 Rejected = Annotated[float, typer.Option(min=0, max=1, help="Stop if a larger share of photos is unreadable.")]
+Shrink = Annotated[bool, typer.Option("--allow-shrink", help="Accept a source that has lost over a fifth of its rows.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
 
 
@@ -51,6 +54,7 @@ def run(
     settings: Set = None,
     output: Output = None,
     max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
+    allow_shrink: Shrink = False,
     as_json: Json = False,
 ) -> None:
     """Ingest, train, score and predict. Run again, it resumes."""
@@ -63,6 +67,7 @@ def run(
         settings=settings,
         output=output,
         max_rejected_share=max_rejected_share,
+        allow_shrink=allow_shrink,
     )
 
 
@@ -71,10 +76,11 @@ def ingest(
     data: Data,
     store: Store = defaults.STORE,
     max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
+    allow_shrink: Shrink = False,
     as_json: Json = False,
 ) -> None:
     """Check and store the photos that are new or changed."""
-    _call(as_json, "ingest", data, store, max_rejected_share=max_rejected_share)
+    _call(as_json, "ingest", data, store, max_rejected_share=max_rejected_share, allow_shrink=allow_shrink)
 
 
 @app.command()
@@ -111,6 +117,29 @@ def predict(store: Store = defaults.STORE, model: Model = None, output: Output =
 
 
 @app.command()
+def rescore(
+    data: Data,
+    store: Store = defaults.STORE,
+    settings: Set = None,
+    output: Output = None,
+    max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
+    allow_shrink: Shrink = False,
+    as_json: Json = False,
+) -> None:
+    """The nightly job: ingest changes, score what is new, publish."""
+    _call(
+        as_json,
+        "rescore",
+        data,
+        store,
+        settings=settings,
+        output=output,
+        max_rejected_share=max_rejected_share,
+        allow_shrink=allow_shrink,
+    )
+
+
+@app.command()
 def evaluate(
     submission: Annotated[str, typer.Argument(metavar="SUBMISSION", help="A file in Kaggle's format.")],
     truth: Annotated[str, typer.Option(metavar="FILE", help="The true labels, in the same format.")],
@@ -126,6 +155,33 @@ def status(store: Store = defaults.STORE, settings: Set = None, as_json: Json = 
     _call(as_json, "status", store, settings=settings)
 
 
+@app.command()
+def models(store: Store = defaults.STORE, as_json: Json = False) -> None:
+    """List the models, with their held-out figures."""
+    _call(as_json, "models", store)
+
+
+@app.command()
+def promote(
+    model: Annotated[str, typer.Argument(metavar="ID")], store: Store = defaults.STORE, as_json: Json = False
+) -> None:
+    """Choose the model that serves."""
+    _call(as_json, "promote", model, store)
+
+
+@app.command()
+def gc(
+    store: Store = defaults.STORE,
+    grace_hours: Annotated[
+        int, typer.Option(min=0, help="Keep unused files this long: longer than any job runs.")
+    ] = defaults.GRACE_HOURS,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and do nothing.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Merge small files, and remove deleted photos and unused scores."""
+    _call(as_json, "gc", store, grace_hours=grace_hours, dry_run=dry_run)
+
+
 def _call(as_json: bool, command: str, *arguments: Any, **options: Any) -> None:
     show_logs()
     # A scheduler's SIGTERM then cleans up as Ctrl-C does.
@@ -137,9 +193,12 @@ def _call(as_json: bool, command: str, *arguments: Any, **options: Any) -> None:
 
                 options["settings"] = parse_settings(options["settings"] or ())
             summary = getattr(yelp_ray, command)(*arguments, **options)
-    except yelp_ray.YelpRayError as error:
-        print(f"error: {error}", file=sys.stderr)
-        raise typer.Exit(error.exit_status) from None
+    except (yelp_ray.YelpRayError, OSError) as error:
+        print(f"error: {message_of(error)}", file=sys.stderr)
+        raise typer.Exit(getattr(error, "exit_status", 1)) from None
+    except Exception:
+        print(without_secrets(traceback.format_exc()), file=sys.stderr)
+        raise typer.Exit(1) from None
     except KeyboardInterrupt:
         print("Interrupted. Run the same command again to resume.", file=sys.stderr)
         raise typer.Exit(1) from None
@@ -148,3 +207,8 @@ def _call(as_json: bool, command: str, *arguments: Any, **options: Any) -> None:
 
 def main() -> None:
     app(prog_name="yelp-ray")
+
+
+def main_for(command: str) -> None:
+    """Run one command with this script's arguments, as the scripts in workflows/ do."""
+    app([command, *sys.argv[1:]], prog_name="yelp-ray")

@@ -30,6 +30,10 @@ def describe(summary: Summary) -> str:
 
 def _table(rows: list[dict[str, Any]]) -> str:
     def text(value: Any) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else ""
+        if isinstance(value, list):
+            return " to ".join(map(text, value))
         if isinstance(value, dict):
             return _assignments(value)
         return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
@@ -44,8 +48,7 @@ def _assignments(settings: dict[str, Any]) -> str:
 
 
 def _tables(s: Summary) -> Iterator[list[dict[str, Any]]]:
-    if s.leaderboard:
-        yield s.leaderboard
+    yield from filter(None, (s.leaderboard, s.models, s.chores))
     if s.labels:
         yield [{"label": label, **figures} for label, figures in s.labels.items()]
 
@@ -53,8 +56,13 @@ def _tables(s: Summary) -> Iterator[list[dict[str, Any]]]:
 def _lines(s: Summary) -> Iterator[tuple[str, str]]:
     if s.synthetic:
         yield "data", "synthetic: these figures say nothing about real photos"
+    if s.store:
+        yield "store", s.store + (" (not made yet)" if s.photos is None else "")
+    if s.models == []:
+        yield "models", "none yet"
+    if s.chores is not None:
+        yield "gc", "nothing to do" if not s.chores else "a dry run: nothing was changed" if s.dry_run else "done"
     if s.photos is not None:
-        yield "store", f"{s.store}"
         rejects = f", {s.rejects:,} files rejected" if s.rejects else ""
         yield (
             "holds",
@@ -94,6 +102,12 @@ def _lines(s: Summary) -> Iterator[tuple[str, str]]:
             "predictions",
             s.predictions + (f" ({fallbacks:,} businesses had no photo)" if fallbacks else ""),
         )
+    if s.changes:
+        changed, added, removed = (
+            len(s.changes[key]) for key in ("labels_changed", "businesses_added", "businesses_removed")
+        )
+        yield "changes", f"{changed:,} businesses have other labels, {added:,} are new and {removed:,} have gone"
+        yield "record", f"{s.record}"
     if s.output:
         yield "submission", f"{s.output} ({s.output_rows:,} businesses)"
     if s.predictions_current is False:

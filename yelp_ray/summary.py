@@ -50,6 +50,12 @@ class Summary:
     labels: dict[str, dict[str, float]] | None = None
     businesses_ignored: int | None = None
 
+    changes: dict[str, Any] | None = None
+    record: str | None = None
+    models: list[dict[str, Any]] | None = None
+    chores: list[dict[str, str]] | None = None
+    dry_run: bool | None = None
+
     photos_unscored: int | None = None
     predictions_current: bool | None = None
     plan: dict[str, Any] | None = None

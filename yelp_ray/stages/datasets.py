@@ -17,6 +17,7 @@ def dataset_of(work: Sequence[pd.DataFrame], ordered: bool = False) -> ray.data.
     dataset = ray.data.from_blocks([pa.Table.from_pandas(piece, preserve_index=False) for piece in work])
     context = dataset.context
     context.enable_progress_bars = context.print_on_execution_start = False
+    context.raise_original_map_exception = True
     context.target_max_block_size = BLOCK_BYTES
     context.execution_options.preserve_order = ordered
     return dataset

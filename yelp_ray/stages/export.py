@@ -45,7 +45,7 @@ def export_network(
     def sample(businesses: np.ndarray, crops: int) -> tuple[np.ndarray, np.ndarray]:
         candidates = places[businesses[places["business"]]]
         chosen = candidates.iloc[uniform(candidates["photo"].to_list(), "int8").argsort()[: crops // recipe.crops]]
-        images = decode(read_jpegs(store.photos().folder, chosen), scoring_size(recipe.image_size, recipe.crops))
+        images = decode(read_jpegs(data.photo_table.folder, chosen), scoring_size(recipe.image_size, recipe.crops))
         return images, data.truth.to_numpy()[chosen["business"]]
 
     graph, is_int8, check = openvino_export.convert(network), False, None

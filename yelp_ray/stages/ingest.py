@@ -1,6 +1,6 @@
 """Ingest: make the store say what the source says, reading only files that are new or changed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 import pyarrow as pa
@@ -10,8 +10,11 @@ from yelp_ray.progress import log
 from yelp_ray.sources.source import MISSING, Source
 from yelp_ray.stages.photo_reading import OUTCOME_COLUMNS, read_photos
 from yelp_ray.store.catalog import Catalog, businesses_table
+from yelp_ray.store.photos import absent_from
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import DataFile, Table
+
+MAX_SHRINKAGE = 0.2
 
 
 @dataclass
@@ -21,9 +24,12 @@ class Ingested:
     rejected: int
 
 
-def ingest(store: Store, source: Source, max_rejected_share: float) -> Ingested:
+def ingest(store: Store, source: Source, max_rejected_share: float, allow_shrink: bool) -> Ingested:
     # Opened before the work, so that a run that commits in the meantime makes ours fail, not double it.
-    catalog, photos = Catalog.open(store.root), store.photos()
+    catalog = Catalog.open(store.root)
+    photos = catalog.photo_table
+    if not allow_shrink:
+        _check_shrinkage(catalog, source)
 
     known = pd.concat([catalog.files.read().to_pandas(), catalog.rejects.read().to_pandas()])
     files = source.files.merge(known[OUTCOME_COLUMNS], on=["file", "stamp"], how="left")
@@ -46,11 +52,26 @@ def ingest(store: Store, source: Source, max_rejected_share: float) -> Ingested:
                 (photos.folder / file.name).remove()
             raise
 
-    _commit(catalog, photos, source, files.sort_values("file"), written)
+    if not _commit(catalog, source, files.sort_values("file"), written):
+        return ingest(store, source, max_rejected_share, allow_shrink)
     rejected = int((is_new & files["photo"].isna()).sum())
     if rejected:
         log.warning("ingest: %s photos rejected; the reasons are in %s", f"{rejected:,}", catalog.rejects.folder)
     return Ingested(catalog, len(to_read), rejected)
+
+
+def _check_shrinkage(catalog: Catalog, source: Source) -> None:
+    old, new = replace(catalog), source.truth  # a copy, so that what it caches does not outlive the commit
+    for what, before, now in (
+        ("photo links", old.links.count(), len(source.links)),
+        ("businesses", old.businesses.count(), len(new)),
+        ("labelled businesses", old.labelled.sum(), new.notna().any(axis=1).sum()),
+    ):
+        if now < (1 - MAX_SHRINKAGE) * before:
+            raise InputError(
+                f"{source.root} has {now:,} {what} where the store has {before:,}, as if an upload were unfinished. "
+                "Nothing was changed. If this is meant, pass --allow-shrink."
+            )
 
 
 def _check_rejects(source: Source, files: pd.DataFrame, max_share: float) -> None:
@@ -64,8 +85,11 @@ def _check_rejects(source: Source, files: pd.DataFrame, max_share: float) -> Non
         )
 
 
-def _commit(catalog: Catalog, photos: Table, source: Source, files: pd.DataFrame, written: list[DataFile]) -> None:
-    """Photos first and businesses last: readers see nothing of this ingest until the last commit."""
+def _commit(catalog: Catalog, source: Source, files: pd.DataFrame, written: list[DataFile]) -> bool:
+    """Photos first and businesses last: readers see nothing of this ingest until the last commit.
+
+    Returns False if `gc` has meanwhile dropped a photo that came back, which must then be read again.
+    """
     links = source.links.merge(files[["file", "photo"]], on="file").sort_values(["business_id", "photo_id"])
     contents = {
         "files": files.dropna(subset="photo"),
@@ -80,14 +104,18 @@ def _commit(catalog: Catalog, photos: Table, source: Source, files: pd.DataFrame
             changed[name] = new
     businesses = businesses_table(source.truth)
     if not changed and businesses.equals(catalog.businesses.read()):
-        return
+        return True
 
     # Even with nothing to add, this commit tells `gc` that an ingest may be about to link old photos again.
+    photos, opened_at = catalog.photo_table, catalog.photo_table.version
     photos.commit(written)
+    if photos.version > opened_at + 1 and len(absent_from(photos, pd.Index(links["photo"].dropna()))):
+        return False
     for name, new in changed.items():
         # Past the pinned version there may be commits of an ingest that never finished.
         latest = Table(getattr(catalog, name).folder, new.schema)
         latest.replace(new)
         setattr(catalog, name, latest)
     markers = {name: getattr(catalog, name).version for name in contents}
-    catalog.businesses.replace(businesses, markers | {"photos": photos.version})
+    catalog.businesses.replace(businesses, markers | {"photos": photos.writes})
+    return True

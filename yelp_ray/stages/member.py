@@ -11,8 +11,7 @@ from yelp_ray.recipes.schema import Stage, Training
 from yelp_ray.stages.plan import Placement
 from yelp_ray.stages.training_data import TrainingData, read_weights_file
 from yelp_ray.store.location import Location
-from yelp_ray.store.photos import locate
-from yelp_ray.store.store import Store
+from yelp_ray.store.store import PRETRAINED, Store
 
 
 @dataclass(frozen=True)
@@ -60,11 +59,6 @@ def member_files(store: Store, data: TrainingData, member: Training) -> MemberFi
     return MemberFiles(store.work_folder(data.member_id(member)))
 
 
-def place_photos(store: Store, data: TrainingData) -> pd.DataFrame:
-    """`data.pairs`, with the `file` and `row` of each photo."""
-    return locate(store.photos(), data.pairs["photo"]).assign(business=data.pairs["business"])
-
-
 def make_job(
     store: Store, data: TrainingData, places: pd.DataFrame, member: Training, placement: Placement
 ) -> MemberJob:
@@ -73,7 +67,7 @@ def make_job(
         member,
         member_files(store, data, member),
         _fetch_pretrained(store, member),
-        store.photos().folder,
+        data.photo_table.folder,
         train=places[split.train[places["business"]]],
         dev=places[split.dev[places["business"]]].sort_values(["file", "row"]),
         truth=data.truth.to_numpy(np.float32),
@@ -86,7 +80,7 @@ def _fetch_pretrained(store: Store, member: Training) -> Location:
     name, size = member.backbone[0], member.image_size
     content = read_weights_file(member.weights) if member.weights else b""
     sizes = sorted({size, *(stage.image_size or size for stage in member.stages)})
-    file = store.work_folder("pretrained") / f"{short_id(name, size, sizes, content_hash(content))}.safetensors"
+    file = store.work_folder(PRETRAINED) / f"{short_id(name, size, sizes, content_hash(content))}.safetensors"
     if file.exists():
         return file
 

@@ -22,7 +22,6 @@ from yelp_ray.store import schemas
 from yelp_ray.store.location import Location
 from yelp_ray.store.table import DataFile, Table, write_file
 
-PHOTOS_PER_FILE = 256
 BUCKET_READS_AT_ONCE = 16
 ARCHIVE_BATCH_BYTES = 8 << 20
 
@@ -56,7 +55,7 @@ def read_photos(root: Location, files: pd.DataFrame, photos: Table) -> tuple[pd.
         # Training reads whole Parquet files, so each must hold a mix of businesses.
         mixed = loose.iloc[uniform(loose["file"].to_list(), "mix").argsort()]
         datasets.append(
-            dataset_of(pieces(mixed, PHOTOS_PER_FILE)).map_batches(
+            dataset_of(pieces(mixed, schemas.PHOTOS_PER_FILE)).map_batches(
                 _store_loose_files, batch_size=None, batch_format="pyarrow", fn_kwargs={"root": root, **sink}
             )
         )
@@ -99,8 +98,8 @@ def _stream_archive(wanted: pd.DataFrame, root: Location) -> Iterator[pa.Table]:
 
 
 def _store_members(members: pa.Table, folder: Location, claims: ActorHandle) -> Iterator[pa.Table]:
-    for start in range(0, members.num_rows, PHOTOS_PER_FILE):
-        rows = members.slice(start, PHOTOS_PER_FILE).to_pylist()
+    for start in range(0, members.num_rows, schemas.PHOTOS_PER_FILE):
+        rows = members.slice(start, schemas.PHOTOS_PER_FILE).to_pylist()
         yield _store((_check(row["file"], row["content"]) for row in rows), folder, claims)
 
 

@@ -3,18 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import ray
-from ray._private.accelerators import NvidiaGPUAcceleratorManager
-
 from yelp_ray.errors import InputError
 from yelp_ray.recipes.schema import Resources
-from yelp_ray.stages.session import connect, uses_given_cluster
-
-
-@dataclass(frozen=True)
-class Node:
-    cpus: int
-    gpus: int
+from yelp_ray.stages.nodes import CONFIG_VARIABLE, Node, find_nodes, may_hide_gpus, wait_for_room
 
 
 @dataclass(frozen=True)
@@ -35,6 +26,9 @@ class Placement:
     @property
     def resources(self) -> dict[str, float]:
         return {name: amount for name, amount in (("CPU", self.cpus), ("GPU", self.gpus)) if amount}
+
+    def wait_for_room(self) -> None:
+        wait_for_room([self.resources] * self.workers)
 
     def __str__(self) -> str:
         if self.gpus:
@@ -110,17 +104,10 @@ class Plan:
 
 
 def make_plan(asked: Resources) -> Plan:
-    return Plan(_cluster_nodes() if uses_given_cluster() else (_this_machine(),), asked)
-
-
-def _this_machine() -> Node:
-    """What a private Ray would find, without starting it."""
-    gpus = NvidiaGPUAcceleratorManager.get_current_node_num_accelerators()
-    visible = NvidiaGPUAcceleratorManager.get_current_process_visible_accelerator_ids()
-    return Node(int(ray._private.utils.get_num_cpus()), gpus if visible is None else min(gpus, len(visible)))
-
-
-def _cluster_nodes() -> tuple[Node, ...]:
-    connect()
-    alive = (node["Resources"] for node in ray.nodes() if node["Alive"])
-    return tuple(Node(int(resources.get("CPU", 0)), int(resources.get("GPU", 0))) for resources in alive)
+    plan = Plan(find_nodes(), asked)
+    if asked.gpus is None and not plan.gpus and may_hide_gpus():
+        raise InputError(
+            "Only the head is up, and whether GPU nodes may start is unknown. To use its CPUs, --set gpus=0. "
+            f"Or else give a worker group minReplicas, or describe the groups in the file that {CONFIG_VARIABLE} names."
+        )
+    return plan

@@ -10,10 +10,10 @@ from yelp_ray.business.pooling import Pooled
 from yelp_ray.errors import ConflictError, InputError
 from yelp_ray.sources.label_sets import write_label_sets
 from yelp_ray.stages.pool import pool
-from yelp_ray.stages.score import unscored
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
 from yelp_ray.store.models import Model
+from yelp_ray.store.photos import absent_from
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table
 
@@ -33,7 +33,7 @@ def predict(store: Store, catalog: Catalog, model: Model, scores: Table) -> Pred
     if is_current(table, catalog, model):
         return Predicted(table, table.read())
 
-    if len(missing := unscored(scores, catalog.photos)):
+    if len(missing := absent_from(scores, catalog.photos)):
         raise InputError(
             f"Model {model.id} has not scored {len(missing):,} photos. Run `yelp-ray score --model {model.id}` first."
         )

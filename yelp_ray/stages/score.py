@@ -1,7 +1,7 @@
 """Score: give every photo that the network has not seen its probabilities and embedding."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,10 @@ import ray.data
 from yelp_ray.progress import track
 from yelp_ray.stages.datasets import dataset_of, pieces
 from yelp_ray.stages.plan import Placement, Plan
-from yelp_ray.stages.session import connect
-from yelp_ray.store import models
+from yelp_ray.store import models, schemas
+from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
-from yelp_ray.store.photos import locate, read_jpegs
+from yelp_ray.store.photos import absent_from, locate, read_jpegs
 from yelp_ray.store.scores import scores_table
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table, write_file
@@ -22,7 +22,6 @@ from yelp_ray.vision.images import decode, scoring_size
 
 # A killed run loses at most the work since its last commit.
 COMMIT_INTERVAL_S = 60
-MAX_ROWS_PER_COMMIT = 32_768
 
 PHOTOS_PER_TASK = (8, 256)
 # With this many tasks each, the actors finish at nearly the same moment.
@@ -36,15 +35,22 @@ class Scored:
     """Scored by this call."""
 
 
-def score(store: Store, network: models.StoredNetwork, photos: pd.Index, plan: Plan) -> Scored:
-    table = store.scores(network.id)
-    pending = unscored(table, photos)
-    if pending.empty:
-        return Scored(table, 0)
+def score(
+    store: Store, catalog: Catalog, network: models.StoredNetwork, plan: Plan, photos: pd.Index | None = None
+) -> Scored:
+    """Score `photos`, or all of the catalog's."""
+    scored = Scored(store.scores(network.id), 0)
+    # There is a second round only if `gc` has meanwhile dropped the score of a photo that came back.
+    while len(pending := absent_from(scored.table, catalog.photos if photos is None else photos)):
+        _score_into(scored.table, catalog.photo_table, pending, network, plan)
+        scored.photos += len(pending)
+    return scored
 
-    connect()
-    places = locate(store.photos(), pending).sort_values(["file", "row"])
-    dataset = scoring_dataset(store.photos().folder, places, network, plan.scoring(), plan.asked.score_batch_size)
+
+def _score_into(table: Table, stored: Table, pending: pd.Index, network: models.StoredNetwork, plan: Plan) -> None:
+    replace(plan.scoring(), workers=1).wait_for_room()
+    places = locate(stored, pending).sort_values(["file", "row"])
+    dataset = scoring_dataset(stored.folder, places, network, plan.scoring(), plan.asked.score_batch_size)
     waiting: list[pa.Table] = []
     committed_at = time.monotonic()
     with track("score", len(pending)) as advance:
@@ -52,15 +58,10 @@ def score(store: Store, network: models.StoredNetwork, photos: pd.Index, plan: P
             waiting.append(rows)
             advance(rows.num_rows)
             is_due = time.monotonic() - committed_at > COMMIT_INTERVAL_S
-            if is_due or sum(map(len, waiting)) >= MAX_ROWS_PER_COMMIT:
+            if is_due or sum(map(len, waiting)) >= schemas.SCORES_PER_FILE:
                 _commit(table, waiting)
                 waiting, committed_at = [], time.monotonic()
         _commit(table, waiting)
-    return Scored(table, len(pending))
-
-
-def unscored(table: Table, photos: pd.Index) -> pd.Index:
-    return photos[pd.Index(table.read(["photo"])["photo"].to_pandas()).get_indexer(photos) < 0]
 
 
 def _commit(table: Table, parts: list[pa.Table]) -> None:

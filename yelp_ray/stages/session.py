@@ -16,7 +16,7 @@ import psutil
 import ray
 from ray._private import auto_init_hook, ray_constants
 
-from yelp_ray.errors import InputError, YelpRayError
+from yelp_ray.errors import InputError, YelpRayError, our_cause
 from yelp_ray.progress import log
 from yelp_ray.stages import reaper
 
@@ -58,16 +58,9 @@ def session() -> Iterator[None]:
         except BaseException as error:
             # A thread that outlives our Ray must not start a stock one with its next call.
             auto_init_hook.enable_auto_connect = False
-            if (ours := _our_cause(error)) not in (None, error):
+            if (ours := our_cause(error)) is not error:
                 raise ours from None
             raise
-
-
-def _our_cause(error: Any) -> Any:
-    """Ray wraps what a worker raises in layers of tracebacks. Our own errors need none."""
-    while error is not None and type(error).__module__ != YelpRayError.__module__:
-        error = getattr(error, "cause", None) or error.__cause__
-    return error
 
 
 def connect() -> None:
@@ -113,7 +106,7 @@ def _private_cluster() -> Iterator[None]:
                 finally:
                     watchdog.kill()
     except Exception as error:
-        keep_logs = not isinstance(error, YelpRayError)
+        keep_logs = not isinstance(error, YelpRayError | OSError)
         raise
     finally:
         # Ray's shutdown does not wait for workers, and one in the middle of a long call would outlive us.

@@ -9,10 +9,9 @@ import pandas as pd
 from yelp_ray.progress import log, track
 from yelp_ray.recipes.schema import Deciding, Recipe, Scoring, Training
 from yelp_ray.stages.head_fitting import fit_business_head
-from yelp_ray.stages.member import MemberJob, make_job, member_files, place_photos
+from yelp_ray.stages.member import MemberJob, make_job, member_files
 from yelp_ray.stages.plan import Plan
 from yelp_ray.stages.score import score
-from yelp_ray.stages.session import connect
 from yelp_ray.stages.training_data import TrainingData
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.models import Model, StoredNetwork
@@ -32,11 +31,12 @@ def train(store: Store, catalog: Catalog, recipe: Recipe, plan: Plan, also_score
     trained = Trained(store.model_folder(data.model_id(recipe)), is_new=False)
     if not trained.model.exists():
         data.split(recipe)  # too few businesses are refused before any work
+        store.note_work()
         network = store.network(data.network_id(recipe))
         if not network.exists():
             _make_network(store, data, recipe, plan, network)
         photos = pd.Index(data.pairs["photo"].unique()) if also_score is None else also_score
-        scored = score(store, network, photos, plan)
+        scored = score(store, catalog, network, plan, photos)
         head, figures = fit_business_head(data, recipe, network, scored.table)
         card = {
             "created": datetime.now(UTC).isoformat(),
@@ -52,7 +52,7 @@ def train(store: Store, catalog: Catalog, recipe: Recipe, plan: Plan, also_score
 
 
 def _make_network(store: Store, data: TrainingData, recipe: Recipe, plan: Plan, network: StoredNetwork) -> None:
-    places = place_photos(store, data)
+    places = data.places()
     unfinished = [member for member in recipe.members() if not member_files(store, data, member).record.exists()]
     # All are prepared first, so that missing weights stop the run before any training.
     for job in [make_job(store, data, places, member, plan.training()) for member in unfinished]:
@@ -66,7 +66,7 @@ def _make_network(store: Store, data: TrainingData, recipe: Recipe, plan: Plan, 
 def _train_member(job: MemberJob) -> None:
     from yelp_ray.stages.trainer import train_on_workers
 
-    connect()
+    job.placement.wait_for_room()
     log.info("train: %s on %s", job.training.backbone[0], job.placement)
     epochs = len(job.epochs)
     with track("train", job.photo_passes) as advance:

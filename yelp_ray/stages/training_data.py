@@ -13,6 +13,8 @@ from yelp_ray.recipes.schema import Deciding, Recipe, Scoring, Training
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
 from yelp_ray.store.models import FORMAT_VERSION
+from yelp_ray.store.photos import locate
+from yelp_ray.store.table import Table
 
 
 @dataclass
@@ -22,6 +24,7 @@ class TrainingData:
     truth: pd.DataFrame
     pairs: pd.DataFrame
     """`business` (a row number of `truth`) and `photo`, sorted."""
+    photo_table: Table
 
     @classmethod
     def of(cls, catalog: Catalog) -> "TrainingData":
@@ -29,7 +32,9 @@ class TrainingData:
         if pairs.empty:
             raise InputError("No business in the store has both labels and a photo. Ingest training data first.")
         rows, business = np.unique(pairs["business"], return_inverse=True)
-        return cls(catalog.truth.iloc[rows], pairs.assign(business=business).reset_index(drop=True))
+        return cls(
+            catalog.truth.iloc[rows], pairs.assign(business=business).reset_index(drop=True), catalog.photo_table
+        )
 
     @property
     def labels(self) -> list[str]:
@@ -38,8 +43,9 @@ class TrainingData:
     def split(self, training: Training) -> Split:
         return split_businesses(self.truth.index.to_list(), training.dev_share, training.holdout_share, training.fold)
 
-    def pairs_of(self, businesses: np.ndarray) -> pd.DataFrame:
-        return self.pairs[businesses[self.pairs["business"]]]
+    def places(self) -> pd.DataFrame:
+        """`pairs`, with the `file` and `row` of each photo."""
+        return locate(self.photo_table, self.pairs["photo"]).assign(business=self.pairs["business"])
 
     @cached_property
     def digest(self) -> str:

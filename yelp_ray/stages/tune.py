@@ -9,9 +9,8 @@ from yelp_ray.hashing import short_id
 from yelp_ray.progress import log
 from yelp_ray.recipes.schema import Recipe
 from yelp_ray.recipes.space import Settings, Space
-from yelp_ray.stages.member import make_job, member_files, place_photos
+from yelp_ray.stages.member import make_job, member_files
 from yelp_ray.stages.plan import Plan
-from yelp_ray.stages.session import connect
 from yelp_ray.stages.train import Trained, train
 from yelp_ray.stages.training_data import TrainingData
 from yelp_ray.stages.trials import Trial, run_trials
@@ -37,6 +36,7 @@ def tune(
         recipe_with(drawn[0] | finishing)  # a wrong key or value is refused before any work
     folder = store.work_folder(f"tune-{short_id(data.member_id(recipe_with({}).members()[0]), repr(space))}")
 
+    store.note_work()
     trials, members = [], []
     for settings in drawn:
         # An ensemble is judged by its first member. The winner's others are trained afterwards.
@@ -50,10 +50,10 @@ def tune(
     pending = [(trial, member) for trial, member in zip(trials, members, strict=True) if trial.status == "pending"]
     if pending:
         at_once, placement = plan.trials(len(pending))
-        places = place_photos(store, data)
+        places = data.places()
         jobs = [(trial, make_job(store, data, places, member, placement)) for trial, member in pending]
         log.info("tune: %d of %d trials to run, %d at a time, each on %s", len(jobs), len(trials), at_once, placement)
-        connect()
+        placement.wait_for_room()
         run_trials(jobs, [trial for trial in trials if trial.status != "pending"], placement, at_once, folder)
 
     trials.sort(key=_rank)

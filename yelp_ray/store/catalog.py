@@ -23,6 +23,8 @@ class Catalog:
     links: Table
     files: Table
     rejects: Table
+    photo_table: Table
+    """Opened now, so that a long job keeps its photos when `gc` drops them from later versions."""
 
     @classmethod
     def open(cls, root: Location) -> "Catalog":
@@ -32,6 +34,7 @@ class Catalog:
             links=Table(root / "links", schemas.LINKS, businesses.marker("links")),
             files=Table(root / "files", schemas.FILES, businesses.marker("files")),
             rejects=Table(root / "rejects", schemas.REJECTS, businesses.marker("rejects")),
+            photo_table=Table(root / "photos", schemas.PHOTOS),
         )
 
     @cached_property

@@ -16,6 +16,7 @@ from yelp_ray.errors import InputError
 S3_SCHEME = "s3://"
 # The SDK backs off exponentially, so this rides out an outage of a minute or two.
 S3_ATTEMPTS = 12
+S3_SILENCE_S = 30
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,12 @@ class Location:
         return self.at(self.path.rpartition("/")[0] or "/")
 
     def info(self) -> fs.FileInfo:
-        return self.filesystem.get_file_info(self.path)
+        try:
+            return self.filesystem.get_file_info(self.path)
+        except OSError as error:
+            if "ACCESS_DENIED" in str(error):
+                raise InputError(f"Access to {self} was denied. Check the AWS variables or the node's role.") from None
+            raise
 
     def exists(self) -> bool:
         return self.info().type != fs.FileType.NotFound
@@ -138,5 +144,6 @@ def _s3_filesystem(bucket: str) -> fs.S3FileSystem:
         secret_key=os.environ.get("AWS_SECRET_ACCESS_KEY") or None,
         session_token=os.environ.get("AWS_SESSION_TOKEN") or None,
         retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=S3_ATTEMPTS),
+        request_timeout=S3_SILENCE_S,
         allow_delayed_open=True,  # a small file then takes one request, not three
     )

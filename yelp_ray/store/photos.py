@@ -9,6 +9,11 @@ from yelp_ray.store.location import Location
 from yelp_ray.store.table import Table, read_file
 
 
+def absent_from(table: Table, photos: pd.Index) -> pd.Index:
+    """Those of `photos` that have no row in this table of photos or of scores."""
+    return photos[pd.Index(table.read(["photo"])["photo"].to_pandas()).get_indexer(photos) < 0]
+
+
 def locate(table: Table, photos: pd.Index | pd.Series) -> pd.DataFrame:
     """The `file` and `row` that hold each `photo`, in the order given."""
     parts = table.read_each(["photo"])

@@ -2,6 +2,9 @@
 
 import pyarrow as pa
 
+PHOTOS_PER_FILE = 256
+SCORES_PER_FILE = 32_768
+
 _TEXT = pa.string()
 
 

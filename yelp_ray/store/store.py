@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import pyarrow as pa
 
@@ -13,6 +14,7 @@ from yelp_ray.store.models import FORMAT_VERSION, Model, StoredNetwork, check_fo
 from yelp_ray.store.table import Table
 
 STORE_CARD = "store.json"
+PRETRAINED = "pretrained"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Store:
             check_format(card.read_json(), root)
         elif not create:
             raise InputError(f"There is no store at {root}. Check --store, or start with `yelp-ray ingest`.")
+        elif not root.is_local and not root.at(root.path.partition("/")[0]).exists():
+            raise InputError(f"The bucket of {root} does not exist. Create it, or check --store.")
         elif names - {"lost+found"}:
             # `gc` deletes what it does not know inside the store's folders, so they must be ours alone.
             raise InputError(f"{root} holds other files and is no store. Give --store a new or empty folder.")
@@ -57,6 +61,10 @@ class Store:
     def work_folder(self, name: str) -> Location:
         """Where training keeps checkpoints and other things that scoring does not need."""
         return self.root / "work" / name
+
+    def note_work(self) -> None:
+        """Show `gc` that the work folders are in use, however old their files are."""
+        (self.root / "work" / "last-use.json").write_json(datetime.now(UTC).isoformat())
 
     def model_folder(self, model_id: str) -> Model:
         return Model(self.root / "models" / model_id)

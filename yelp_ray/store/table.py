@@ -18,8 +18,8 @@ from yelp_ray.errors import ConflictError
 from yelp_ray.store.location import Location
 
 READ_THREADS = 16
-# Every commit advances this transaction marker, so Delta refuses one that was based on a stale view.
-REVISION = "yelp-ray"
+# A transaction marker that counts the commits that change what the table says, which compaction does not.
+WRITES = "writes"
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,10 @@ class Table:
         """The number last committed under this name, or 0."""
         return (self._delta and self._delta.transaction_version(name)) or 0
 
+    @property
+    def writes(self) -> int:
+        return self.marker(WRITES)
+
     def files(self) -> list[DataFile]:
         if not self._delta:
             return []
@@ -100,29 +104,52 @@ class Table:
         added: Iterable[DataFile] = (),
         removed: Iterable[DataFile] = (),
         markers: Mapping[str, int] | None = None,
+        is_upkeep: bool = False,
     ) -> None:
-        """Add and remove files, and set markers, in one step. Fails if the table has moved on."""
+        """Add and remove files, and set markers, in one step.
+
+        Fails if another run has written since this view. Upkeep gives way to writes, and not they to it.
+        """
         now_ms = int(time.time() * 1000)
-        actions: list[AddAction | RemoveAction] = [
-            *(AddAction(f.name, f.size, {}, now_ms, True, json.dumps({"numRecords": f.rows})) for f in added),
-            *(RemoveAction(f.name, True, now_ms, f.size, {}) for f in removed),
-        ]
-        delta, version = self._delta or self._create(), self.version + 1
-        transactions = [Transaction(*marker) for marker in {**(markers or {}), REVISION: version}.items()]
-        try:
-            delta.create_write_transaction(
-                actions,
-                "append",
-                self.schema,
-                commit_properties=CommitProperties(app_transactions=transactions),
-            )
-        except CommitFailedError as error:
-            raise ConflictError(
-                f"Another run changed {self.folder} first, so this one stopped. Nothing is lost: "
-                "run again when the other has finished."
-            ) from error
-        delta.load_as_version(version)
-        self._delta = delta
+        additions = [AddAction(f.name, f.size, {}, now_ms, True, json.dumps({"numRecords": f.rows})) for f in added]
+        removals = [RemoveAction(f.name, True, now_ms, f.size, {}) for f in removed]
+        writes = self.writes
+        markers = {**(markers or {}), WRITES: writes + (not is_upkeep)}
+        self._delta = self._delta or self._create()
+        while True:
+            transactions = [Transaction(*marker) for marker in markers.items()]
+            try:
+                self._delta.create_write_transaction(
+                    [*additions, *removals],
+                    "append",
+                    self.schema,
+                    commit_properties=CommitProperties(app_transactions=transactions, max_commit_retries=0),
+                )
+            except CommitFailedError as error:
+                latest = self._open(None)
+                if latest.version() == self.version:
+                    raise  # no rival: the disk or the server has failed
+                if is_upkeep or (latest.transaction_version(WRITES) or 0) != writes:
+                    raise ConflictError(
+                        f"Another run changed {self.folder} first, so this one stopped. Nothing is lost: "
+                        "run again when the other has finished."
+                    ) from error
+                self._delta = latest
+            else:
+                return self._delta.load_as_version(self.version + 1)
+
+    def vacuum(self, grace_hours: int, dry_run: bool = False) -> set[str]:
+        """Delete files that have been out of use for this long, but for those of this view."""
+        if not self._delta:
+            return set()
+        latest, present = self._open(None), {entry.base_name for entry in self.folder.entries()}
+        stale = latest.vacuum(
+            grace_hours, dry_run, enforce_retention_duration=False, full=True, keep_versions=[self.version]
+        )
+        if not dry_run:
+            latest.create_checkpoint()  # so that opening the table does not replay its whole history
+        # Delta goes on naming files that an earlier vacuum deleted.
+        return {name.rpartition("/")[2] for name in stale} & present
 
     def replace(self, rows: pa.Table, markers: Mapping[str, int] | None = None) -> None:
         self.commit([write_file(self.folder, rows.cast(self.schema))], self.files(), markers)

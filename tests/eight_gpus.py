@@ -1,0 +1,61 @@
+"""Runs the stages' own wiring on a Ray that declares eight GPUs, and prints which GPU each worker got.
+
+There is no device behind them, so the work itself is replaced, and only the placement is real.
+"""
+
+import json
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import ray
+
+from yelp_ray.recipes import load_recipe
+from yelp_ray.stages import score, trainer, trials
+from yelp_ray.stages.member import make_job
+from yelp_ray.stages.plan import make_plan
+from yelp_ray.stages.training_data import TrainingData
+from yelp_ray.store.store import Store
+
+store, marks = Store.open(sys.argv[1]), Path(sys.argv[2])
+
+
+def meet(stage):
+    """Note this worker's GPU, and wait until eight workers hold one at the same time."""
+    (marks / f"{stage}-{'+'.join(map(str, ray.get_gpu_ids()))}").touch()
+    deadline = time.monotonic() + 120
+    while len(list(marks.glob(f"{stage}-*"))) < 8:
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
+class Scorer:
+    def __init__(self, *_):
+        meet("score")
+
+    def __call__(self, batch):
+        return {"photo": batch["photo"], "pixels": batch["image"][:, 0, 0, 0]}
+
+
+ray.init(
+    address="local", num_cpus=10, num_gpus=8, include_dashboard=False, log_to_driver=False, object_store_memory=1 << 29
+)
+recipe, data = load_recipe("fast", {"image_size": 96}), TrainingData.of(store.catalog())
+plan, places = make_plan(recipe), data.places()
+job = make_job(store, data, places, recipe.members()[0], replace(plan.training(), device="cpu"))
+
+score.GpuScorer = Scorer
+scored = score.scoring_dataset(
+    job.photos_folder, places.head(64), store.model().network, plan.scoring(), 256
+).take_all()
+
+trainer._work = lambda _: meet("train")
+list(trainer.train_on_workers(job))
+
+trials._run_trial = lambda config, jobs, mailbox: meet("tune")
+at_once, placement = plan.trials(8)
+folder = store.work_folder("search")
+pending = [(trials.Trial({}, job.files, folder / f"{n}.json"), job) for n in range(8)]
+trials.run_trials(pending, [], placement, at_once, folder)
+print(json.dumps({"scored": len(scored), "plan": plan.describe(8)}))

@@ -1,0 +1,99 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from ray.autoscaler._private.util import prepare_config, validate_config
+
+import yelp_ray
+from yelp_ray.errors import InputError, YelpRayError
+from yelp_ray.recipes import load_resources
+from yelp_ray.stages import nodes, score
+from yelp_ray.stages.nodes import Node
+from yelp_ray.stages.plan import Placement, Plan, make_plan
+from yelp_ray.store.photos import locate, read_jpegs
+from yelp_ray.store.scores import score_matrix
+from yelp_ray.store.store import Store
+from yelp_ray.vision.images import decode
+
+CLUSTER_YAML = Path(__file__).parent.parent / "cluster.yaml"
+
+
+def plan_for(*machines, **settings):
+    return Plan(tuple(Node(*machine) for machine in machines), load_resources(settings))
+
+
+def test_cpu_plans():
+    plan = plan_for((2, 0), (16, 0), (16, 0))
+    assert plan.training() == Placement(2, 16, 0, "cpu")
+    assert plan.scoring() == Placement(34, 1, 0, "cpu")
+    assert plan.trials(8) == (8, Placement(1, 4, 0, "cpu"))
+    assert plan_for((3, 0), (3, 0), workers=4).training() == Placement(4, 1, 0, "cpu")
+    assert plan_for((3, 0), (3, 0), workers=4).trials(8) == (1, Placement(4, 1, 0, "cpu"))
+
+
+def test_gpu_plans():
+    machines = (4, 0), (96, 8)
+    assert plan_for(*machines).training() == plan_for(*machines).scoring() == Placement(8, 0, 1, "cuda", 92)
+    assert plan_for(*machines, workers=2).trials(16) == (4, Placement(2, 0, 1, "cuda", 23))
+    assert plan_for(*machines, gpus=0).training() == Placement(1, 96, 0, "cpu")
+
+
+@pytest.mark.parametrize("settings", [{"gpus": 9}, {"workers": 9}, {"score_workers": 9}, {"gpus": 0, "workers": 17}])
+def test_a_plan_that_could_never_start_is_refused(settings):
+    with pytest.raises(InputError, match="but there are"):
+        plan_for((16, 8), **settings)
+
+
+def test_cluster_yaml_is_valid_pinned_and_closed():
+    config = yaml.safe_load(CLUSTER_YAML.read_text())
+    validate_config(prepare_config(config))
+    assert [rule["ToPort"] for rule in config["provider"]["security_group"]["IpPermissions"]] == [22]
+    assert config["available_node_types"]["gpu"]["min_workers"] == 0
+    assert "constraints.txt" in " ".join(config["setup_commands"])
+    assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
+
+
+def test_a_gpu_node_that_has_not_started_is_planned_for_and_awaited(cluster, store, monkeypatch):
+    monkeypatch.setenv(nodes.CONFIG_VARIABLE, str(CLUSTER_YAML))
+    monkeypatch.setattr(nodes, "NODE_START_TIMEOUT_S", 1)
+    monkeypatch.setattr(nodes, "_is_on_network", lambda _: False)
+    plan = yelp_ray.status(store).plan
+    assert plan["gpus"] == 8 and plan["train"].startswith("8 x 1 GPU") and plan["tune"].startswith("8 trials at once")
+    with pytest.raises(YelpRayError, match="did not grow"):
+        make_plan(load_resources()).training().wait_for_room()
+    with pytest.raises(InputError, match="nodes that start later cannot see"):
+        yelp_ray.score(store)
+
+
+def test_a_lone_head_on_kubernetes_does_not_fall_back_to_its_cpus(cluster, monkeypatch):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setattr(nodes, "_alive", lambda: {"head": Node(4, 0)})
+    with pytest.raises(InputError, match="--set gpus=0"):
+        make_plan(load_resources())
+    assert make_plan(load_resources({"gpus": 0})).training().cpus == 4
+
+
+def test_the_gpu_scorer_gives_the_stored_scores_on_a_cpu(first_run):
+    store = Store.open(first_run.store)
+    network = store.model().network
+    stored = store.scores(network.id).read().slice(0, 9)
+    photos = stored["photo"].to_pandas()
+    images = decode(read_jpegs(store.photos().folder, locate(store.photos(), photos)), network.card["image_size"])
+    rows = score.GpuScorer(network, "cpu", 4)({"photo": photos.to_numpy(object), "image": images})
+    assert rows["photo"] == stored["photo"]
+    assert np.sum(score_matrix(rows, "embedding") * score_matrix(stored, "embedding"), axis=1).min() > 0.99
+
+
+def test_each_stage_takes_all_of_eight_logical_gpus(store, tmp_path):
+    (marks := tmp_path / "marks").mkdir()
+    script = Path(__file__).with_name("eight_gpus.py")
+    result = subprocess.run([sys.executable, script, store, marks], capture_output=True, text=True, timeout=500)
+    assert result.returncode == 0, result.stderr[-3000:]
+    assert json.loads(result.stdout.splitlines()[-1])["scored"] == 64
+    assert {mark.name for mark in marks.iterdir()} == {
+        f"{s}-{gpu}" for s in ("train", "score", "tune") for gpu in range(8)
+    }

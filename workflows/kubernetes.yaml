@@ -1,0 +1,94 @@
+# The nightly job on KubeRay: kubectl apply -f workflows/kubernetes.yaml
+# A plain CronJob creates a RayJob and waits for it, because RayCronJob cannot forbid overlapping runs.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: yelp-ray-nightly
+data:
+  rayjob.yaml: |
+    apiVersion: ray.io/v1
+    kind: RayJob
+    metadata:
+      generateName: yelp-ray-nightly-
+    spec:
+      entrypoint: python workflows/nightly.py s3://my-bucket/yelp --store s3://my-bucket/store
+      shutdownAfterJobFinishes: true
+      activeDeadlineSeconds: 21600
+      rayClusterSpec:
+        rayVersion: "2.61.0"
+        authOptions: {mode: token}
+        headGroupSpec:
+          rayStartParams: {}
+          template:
+            spec:
+              containers:
+                - name: ray
+                  image: yelp-ray:0.1.0
+                  envFrom: [{secretRef: {name: yelp-ray-aws}}]
+                  resources: {limits: {cpu: 4, memory: 16Gi}}
+        workerGroupSpecs:
+          # KubeRay starts the job once this worker is up, so the plan sees its GPU.
+          - groupName: gpu
+            replicas: 1
+            minReplicas: 1
+            maxReplicas: 1
+            rayStartParams: {}
+            template:
+              spec:
+                containers:
+                  - name: ray
+                    image: yelp-ray:0.1.0
+                    envFrom: [{secretRef: {name: yelp-ray-aws}}]
+                    resources: {limits: {cpu: 14, memory: 48Gi, nvidia.com/gpu: 1}}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: yelp-ray-nightly
+spec:
+  schedule: "15 2 * * *"
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 0
+      activeDeadlineSeconds: 22200
+      template:
+        spec:
+          serviceAccountName: yelp-ray-nightly
+          restartPolicy: Never
+          volumes: [{name: rayjob, configMap: {name: yelp-ray-nightly}}]
+          containers:
+            - name: submit
+              image: alpine/k8s:1.31.1
+              volumeMounts: [{name: rayjob, mountPath: /config}]
+              command:
+                - sh
+                - -ec
+                - |
+                  job=$(kubectl create -f /config/rayjob.yaml -o name)
+                  while sleep 30; do
+                    case $(kubectl get "$job" -o 'jsonpath={.status.jobDeploymentStatus}/{.status.jobStatus}') in
+                      Complete/SUCCEEDED) exit 0 ;;
+                      Complete/* | *Failed/*) exit 1 ;;
+                    esac
+                  done
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: yelp-ray-nightly
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: yelp-ray-nightly
+rules:
+  - {apiGroups: [ray.io], resources: [rayjobs], verbs: [create, get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: yelp-ray-nightly
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: yelp-ray-nightly}
+subjects:
+  - {kind: ServiceAccount, name: yelp-ray-nightly}
