@@ -47,7 +47,7 @@ rsync_filter: [.gitignore]
 setup_commands:
   - sudo apt-get update -q && sudo apt-get install -qy python3-venv
   - python3 -m venv ~/venv && ~/venv/bin/pip install -q --constraint ~/yelp-ray/constraints.txt ~/yelp-ray boto3
-  - grep -q yelp-ray ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH RAY_AUTH_MODE=token AWS_REGION=us-east-1 # yelp-ray' >> ~/.bashrc
+  - grep -q yelp-ray ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH RAY_ADDRESS=auto RAY_AUTH_MODE=token AWS_REGION=us-east-1 # yelp-ray' >> ~/.bashrc
 head_setup_commands: []
 worker_setup_commands: []
 

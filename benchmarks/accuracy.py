@@ -7,6 +7,7 @@ found in the store, and an interrupted comparison resumes.
 """
 
 import argparse
+import re
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ Cards = list[dict[str, Any]]
 
 
 def train_folds(store: str, variant: str, folds: int) -> Cards:
-    recipe, *assignments = variant.split(":")
+    recipe, *assignments = re.split(r":(?=\w+=)", variant)
     cards = []
     for fold in range(folds):
         settings = parse_settings(assignments) | {"holdout_share": 1 / folds, "fold": fold}
@@ -82,17 +83,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data")
     parser.add_argument("--store", required=True, help="a store for this comparison alone")
-    parser.add_argument("--recipes", nargs="+", default=["paper", "default", "fast"], help="NAME[:key=value...]")
+    parser.add_argument("--recipes", nargs="+", help="NAME[:key=value...]")
     parser.add_argument("--folds", type=int, default=5)
     arguments = parser.parse_args()
 
     show_logs()
     with session():
         totals = yelp_ray.ingest(arguments.data, arguments.store)
-        results = {name: train_folds(arguments.store, name, arguments.folds) for name in arguments.recipes}
-    is_full_download = (
-        totals.businesses_labelled == FULL_TRAINING_BUSINESSES and totals.photos >= FULL_TRAINING_PHOTOS_AT_LEAST
-    )
+        is_full_download = (
+            totals.businesses_labelled == FULL_TRAINING_BUSINESSES and totals.photos >= FULL_TRAINING_PHOTOS_AT_LEAST
+        )
+        recipes = arguments.recipes or ["paper", "default", "fast", *["paper:backbone=googlenet"] * is_full_download]
+        results = {name: train_folds(arguments.store, name, arguments.folds) for name in recipes}
     print(f"{totals.businesses_labelled:,} labelled businesses, {arguments.folds} folds\n")
     print(comparison(results))
     print(paper_tables(results, is_full_download))

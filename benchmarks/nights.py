@@ -53,7 +53,7 @@ def simulated_night(store: Store, night: int, photo: dict, score: dict, network:
         table.replace(table.read())
     markers = {"links": catalog.links.version, "files": catalog.files.version, "photos": catalog.photo_table.writes}
     catalog.businesses.replace(catalog.businesses.read(), markers)
-    predictions.replace(predictions.read(), {"businesses": catalog.businesses.version, "scores": scores.version})
+    predictions.replace(predictions.read(), {"ingests": catalog.businesses.writes})
 
 
 def time_nights(data: Path, store: Path, first: int) -> list[float]:

@@ -1,4 +1,5 @@
 import io
+import os
 import shutil
 import tarfile
 
@@ -8,7 +9,9 @@ from helpers import jpeg, read_delta, write_source
 import yelp_ray
 from yelp_ray.errors import ConflictError, InputError
 from yelp_ray.hashing import content_hash
+from yelp_ray.sources.archives import read_members
 from yelp_ray.sources.kaggle import read_kaggle
+from yelp_ray.stages import photo_reading
 from yelp_ray.store import schemas
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
@@ -165,3 +168,39 @@ def test_the_real_sample(cluster, real_data, tmp_path):
     summary = yelp_ray.ingest(real_data / "kaggle-sample", tmp_path)
     assert (summary.files_read, summary.businesses, summary.businesses_labelled, summary.rejects) == (1232, 432, 372, 0)
     assert {"04944", "5e890"} <= set(Catalog.open(Location.parse(tmp_path)).truth.index)
+
+
+@pytest.mark.parametrize("second", [jpeg(7), jpeg(8)], ids=["same", "different"])
+def test_a_photo_that_is_twice_in_an_archive(tmp_path, second):
+    data = write_source(tmp_path / "data", {7: jpeg(7)}, [(7, "a")])
+    (data / "test_photos/backup").mkdir()
+    (data / "test_photos/backup/7.jpg").write_bytes(second)
+    pack(data)
+    wanted = read_kaggle(Location.parse(data)).files
+    batches = photo_reading._stream_archive(wanted, Location.parse(data))
+    if second == jpeg(7):
+        assert sum(map(len, batches)) == 1
+    else:
+        with pytest.raises(InputError, match="two different photos"):
+            list(batches)
+
+
+def test_a_plain_tar_that_ends_between_two_files_is_refused(data):
+    with tarfile.open(data / "cut.tar", "w", format=tarfile.USTAR_FORMAT) as tar:
+        tar.add(data / "train.csv", "train.csv")
+    (data / "cut.tar").write_bytes((data / "cut.tar").read_bytes()[:1024])
+    with pytest.raises(InputError, match="cut short"):
+        list(read_members(Location.parse(data / "cut.tar"), bool, 100))
+
+
+def test_a_stray_name_that_is_not_text_is_ignored(data):
+    (data / "test_photos" / os.fsdecode(b"caf\xe9.txt")).touch()
+    assert len(read_kaggle(Location.parse(data)).files) == 7
+
+
+def test_losing_the_training_links_is_refused_though_they_are_few_among_all(cluster, data, tmp_path):
+    write_source(data, {n: jpeg(n) for n in range(20, 50)}, [(n, "big") for n in range(20, 50)])
+    yelp_ray.ingest(data, tmp_path / "store", max_rejected_share=0.5)
+    (data / "train_photo_to_biz_ids.csv").write_text("photo_id,business_id\n")
+    with pytest.raises(InputError, match="0 links of labelled businesses"):
+        yelp_ray.ingest(data, tmp_path / "store")

@@ -86,6 +86,7 @@ def test_any_sequence_of_changes_gives_what_scoring_from_scratch_does(store, tmp
         if night % 2:
             yelp_ray.gc(store, grace_hours=0)
             scored = live
+            assert yelp_ray.status(store).predictions_current
             assert sorted(read_delta(store / "photos")["jpeg"]) == sorted(live)
 
 
@@ -160,6 +161,16 @@ def test_promoting_and_going_back(first_run, synthetic, store):
     assert read_delta(store / "predictions")["labels"].map(list).equals(published)
     with pytest.raises(InputError, match="has no model"):
         yelp_ray.promote("../..", store)
+
+
+def test_a_night_that_a_promotion_overtakes_does_not_pass_for_ok(synthetic, store, monkeypatch):
+    serving = Store.open(store).model()
+    shutil.copytree(serving.folder.path, store / "models" / "other")
+    score = scoring.score
+    monkeypatch.setattr(scoring, "score", lambda *arguments: (yelp_ray.promote("other", store), score(*arguments))[1])
+    with pytest.raises(ConflictError, match="promoted during this run"):
+        yelp_ray.rescore(synthetic, store)
+    assert latest_record(store)["status"] == "failed"
 
 
 def test_gc_shows_then_removes_a_deleted_photos_bytes_after_the_grace_period(synthetic, store, tmp_path):

@@ -90,9 +90,12 @@ def test_helpful_fine_tuning_is_kept(store):
     assert (record["kept_epoch"], record["fine_tuned"]) == (2, True)
 
 
-def test_divergence_is_reported(store):
+def test_divergence_keeps_an_earlier_epoch_or_is_reported(store):
+    job = job_for(store, learning_rate=1e12)
+    assert len(list(loop(job).run())) == 1
+    assert job.files.record.read_json().items() >= {"kept_epoch": 1, "diverged": True}.items()
     with pytest.raises(InputError, match="diverged"):
-        list(loop(job_for(store, stages=[{"unfreeze": 1}], learning_rate=1e12)).run())
+        list(loop(job_for(store, stages=[{"unfreeze": 0.2}], learning_rate=1e12)).run())
 
 
 @pytest.mark.parametrize("workers", [3, 7])

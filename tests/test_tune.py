@@ -1,13 +1,16 @@
 import json
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from helpers import cli, files_under, stop_when
 
 import yelp_ray
 from yelp_ray.errors import InputError
+from yelp_ray.recipes import load_recipe
 from yelp_ray.recipes.space import Space
+from yelp_ray.stages.trials import _ResumingScheduler
 from yelp_ray.store.location import Location
 
 SMALL = {"image_size": 64, "photos_per_business": 1, "businesses_per_epoch": None}
@@ -47,6 +50,18 @@ def test_a_wrong_space_is_refused(first_run, tmp_path, text, message):
     (tmp_path / "space.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         yelp_ray.tune(first_run.store, space=tmp_path / "space.yaml")
+
+
+def test_a_resumed_trial_is_not_judged_again_at_a_rung_that_it_passed():
+    def trial(*f1s):
+        return SimpleNamespace(history=[{"epoch": n + 1, "business_f1": f1} for n, f1 in enumerate(f1s)])
+
+    job = SimpleNamespace(epochs=range(6), training=load_recipe("paper"))
+    scheduler = _ResumingScheduler([job], pending=[trial(0.8, 0.8)], ended=[trial(0.7)])
+    resumed = SimpleNamespace(trial_id="resumed", config={"number": 0})
+    scheduler.on_trial_add(None, resumed)
+    decisions = [scheduler.on_trial_result(None, resumed, {"epoch": n, "business_f1": 0.6}) for n in (3, 4, 5)]
+    assert decisions == ["CONTINUE"] * 3
 
 
 def test_a_killed_search_repeats_no_trial_stops_a_poor_one_and_registers_the_winner(first_run, store, tmp_path):

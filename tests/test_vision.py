@@ -93,6 +93,14 @@ def test_a_transformer_is_resized_with_its_weights():
     assert pretrained(name, 56)(torch.from_numpy(decode(JPEGS[:2], 56)))[1].shape == (2, 384)
 
 
+def test_googlenet_takes_the_weights_that_torchvision_downloads(monkeypatch):
+    published = torchvision.models.googlenet(init_weights=False).state_dict()
+    monkeypatch.setattr(torchvision.models.GoogLeNet_Weights, "get_state_dict", lambda *_, **__: published)
+    loaded = backbones.download_backbone("googlenet", 64).state_dict()
+    assert loaded.keys() == backbones.create_backbone("googlenet", 64).state_dict().keys()
+    assert loaded["conv2.conv.weight"].equal(published["conv2.conv.weight"])
+
+
 def test_local_weights_load_whole_or_not_at_all(tmp_path):
     original = torchvision.models.googlenet(init_weights=False).state_dict()
     torch.save(original, tmp_path / "googlenet.pth")

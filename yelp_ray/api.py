@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from yelp_ray import defaults
-from yelp_ray.errors import InputError
+from yelp_ray.errors import ConflictError, InputError
 from yelp_ray.recipes import load_recipe, load_resources
 from yelp_ray.recipes.schema import Recipe
 from yelp_ray.recipes.space import DEFAULT_SPACE, Space
@@ -142,6 +142,8 @@ def rescore(
             opened, catalog = _ingest(summary, data, store, max_rejected_share, allow_shrink)
             scores = _score(summary, opened, catalog, _note_model(summary, opened, model), plan)
             predicted = _predict(summary, opened, catalog, model, scores, file)
+            if predicted.table.folder != opened.predictions().folder:
+                raise ConflictError("Another model was promoted during this run, so it published nothing. Run again.")
             summary.changes, summary.record = night.changes(predicted.rows, model.labels), str(night.file)
         night.write("ok", predictions_version=predicted.table.version, **summary.as_dict())
     return summary
@@ -215,8 +217,8 @@ def promote(model: str, store: Uri = defaults.STORE) -> Summary:
 
 def gc(store: Uri = defaults.STORE, *, grace_hours: int = defaults.GRACE_HOURS, dry_run: bool = False) -> Summary:
     """Merge small files, drop deleted photos, and delete files that have been out of use for `grace_hours`."""
-    if grace_hours < 0:
-        raise InputError("grace_hours cannot be negative.")
+    if not 0 <= grace_hours <= defaults.GRACE_HOURS:  # after a week, Delta forgets when a file fell out of use
+        raise InputError(f"--grace-hours must be between 0 and {defaults.GRACE_HOURS}.")
     with _command() as summary:
         summary.chores, summary.dry_run = collect_garbage(Store.open(store), grace_hours, dry_run), dry_run
     return summary

@@ -18,6 +18,10 @@ class InputError(YelpRayError):
     exit_status = 2
 
 
+class DivergenceError(InputError):
+    """The loss is no longer a number."""
+
+
 class ConflictError(YelpRayError):
     """Another run committed to the same table first."""
 

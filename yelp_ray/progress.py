@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 LOG_INTERVAL_S = 20
+SETTLING_S = 0.3
 
 log = logging.getLogger("yelp_ray")
 console = Console(stderr=True, highlight=False, markup=False)
@@ -20,16 +21,21 @@ def track(task: str, total: int) -> Iterator[Callable[[int], None]]:
     """Show the progress of work on `total` photos. Yields the function to call with each count done."""
     started = logged = time.monotonic()
     done = 0
+    first: tuple[float, int] | None = None
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.fields[pace]}")
 
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
         bar = bars.add_task(task, total=total, pace="starting")
 
         def advance(photos: int) -> None:
-            nonlocal done, logged
-            done = min(total, done + photos)
-            now = time.monotonic()
-            rate = max(done, 1) / (now - started)
+            nonlocal done, logged, first
+            done, now = min(total, done + photos), time.monotonic()
+            # The rate counts from the first photos, so that the time which workers take to start stays out of it.
+            if done and not first:
+                first = now, done
+            if not first or done == first[1] or now - first[0] < SETTLING_S:
+                return
+            rate = (done - first[1]) / (now - first[0])
             left = timedelta(seconds=round((total - done) / rate))
             pace = f"{done:,}/{total:,} photos, {rate:,.0f}/s, {left} left"
             bars.update(bar, completed=done, pace=pace)

@@ -44,5 +44,8 @@ def _read_tar(archive: Location, wanted: Callable[[str], bool], max_bytes: int) 
                 if entry.isfile() and wanted(entry.name) and (member := tar.extractfile(entry)):
                     yield entry.name, member.read(min(entry.size, max_bytes))
                 tar.members.clear()  # type: ignore[attr-defined]  # it would keep every header
+            # tarfile takes a cut or damaged header for the end. The true end is a second block of zeros.
+            if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise EOFError("no end marker")
         while stream.read(_BUFFER_BYTES):
             pass

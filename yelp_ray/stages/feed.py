@@ -69,7 +69,7 @@ class Feed:
             batch_format="pandas",
             fn_args=[self.folder, size, augment],
             num_cpus=min(decoders, 1),
-            compute=TaskPoolStrategy(size=max(decoders, 1)),
+            compute=TaskPoolStrategy(size=max(decoders, self.placement.cpus // 4, 1)),
         )
         for batch in dataset.iter_batches(batch_size=batch_size, prefetch_batches=4):
             yield batch["image"], batch["business"]

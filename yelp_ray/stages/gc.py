@@ -50,9 +50,9 @@ def _chores(store: Store, grace_hours: int) -> Iterator[Chore]:
     # Tables are opened before the catalog that judges their rows: a later write to them then stops the chore.
     photos, scores = store.photos(), [store.scores(network) for network in sorted(networks)]
     catalog = store.catalog()
-    # Between its first commit and its last, an ingest may be about to link any stored photo.
-    is_settled = photos.writes == catalog.businesses.marker("photos")
-    live = catalog.photos if is_settled else None
+    live = catalog.photos if catalog.is_settled(photos) else None
+    if live is None:
+        yield Chore(photos.folder, "keep deleted photos for now, since an ingest has not finished", lambda: None)
 
     yield from _compact(photos, live, schemas.PHOTOS_PER_FILE)
     for table in scores:

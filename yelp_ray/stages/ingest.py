@@ -62,10 +62,17 @@ def ingest(store: Store, source: Source, max_rejected_share: float, allow_shrink
 
 def _check_shrinkage(catalog: Catalog, source: Source) -> None:
     old, new = replace(catalog), source.truth  # a copy, so that what it caches does not outlive the commit
+    labelled = new.index[new.notna().any(axis=1)]
     for what, before, now in (
         ("photo links", old.links.count(), len(source.links)),
+        ("photo files", old.files.count() + old.rejects.count(), len(source.files)),
         ("businesses", old.businesses.count(), len(new)),
-        ("labelled businesses", old.labelled.sum(), new.notna().any(axis=1).sum()),
+        (
+            "links of labelled businesses",
+            old.labelled[old.pairs["business"]].sum(),
+            source.links["business_id"].isin(labelled).sum(),
+        ),
+        ("labelled businesses", old.labelled.sum(), len(labelled)),
     ):
         if now < (1 - MAX_SHRINKAGE) * before:
             raise InputError(
@@ -103,11 +110,12 @@ def _commit(catalog: Catalog, source: Source, files: pd.DataFrame, written: list
         if not table.version or not new.equals(table.read()):
             changed[name] = new
     businesses = businesses_table(source.truth)
-    if not changed and businesses.equals(catalog.businesses.read()):
+    photos = catalog.photo_table
+    if not changed and catalog.is_settled(photos) and businesses.equals(catalog.businesses.read()):
         return True
 
     # Even with nothing to add, this commit tells `gc` that an ingest may be about to link old photos again.
-    photos, opened_at = catalog.photo_table, catalog.photo_table.version
+    opened_at = photos.version
     photos.commit(written)
     if photos.version > opened_at + 1 and len(absent_from(photos, pd.Index(links["photo"].dropna()))):
         return False

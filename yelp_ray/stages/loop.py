@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, distributed
 
 from yelp_ray.business.dev_figures import DevFigures, is_proven_better, judge
-from yelp_ray.errors import InputError
+from yelp_ray.errors import DivergenceError
 from yelp_ray.recipes.schema import Stage
 from yelp_ray.stages.checkpoint import Checkpoint
 from yelp_ray.stages.feed import Batch, Feed, draw_epoch
@@ -32,11 +32,14 @@ class Loop:
         self.feed = Feed(job.photos_folder, job.placement, rank)
         self.on_photos = on_photos
         self.waited_s = 0.0
+        self.diverged = False
         self.device = open_device(job.placement.device, job.placement.threads)
 
         torch.manual_seed(self.recipe.seed)
         self.classifier = PhotoClassifier(self.recipe.backbone[0], self.recipe.image_size, job.truth.shape[1])
         self.state = Checkpoint.read(job.files.checkpoint)
+        if job.placement.workers > 1:
+            distributed.barrier()  # the first rank removes the checkpoint when it finishes, maybe at once
         if self.state.weights:
             self.classifier.load_state_dict(self.state.weights)
         else:
@@ -68,7 +71,10 @@ class Loop:
             if stage.probe:
                 loss = self._fit_probe(embeddings, photos, dev_embeddings)
             if not math.isfinite(loss):
-                raise InputError(f"Training diverged in epoch {epoch + 1}. Lower learning_rate.")
+                if not self.state.history or self.recipe.keep == "last":
+                    raise DivergenceError(f"Training diverged in epoch {epoch + 1}. Lower learning_rate.")
+                self.diverged = True  # an earlier epoch is still good
+                return self._finish_if_done()
             with torch.no_grad():
                 probabilities = self.classifier.head(dev_embeddings).sigmoid().cpu().numpy()
             dev = judge(probabilities, self.job.dev["business"].to_numpy(), self.job.truth)
@@ -169,7 +175,7 @@ class Loop:
     def _is_done(self) -> bool:
         epochs_since_kept = len(self.state.history) - 1 - self.state.kept_epoch
         out_of_patience = self.recipe.patience is not None and epochs_since_kept >= self.recipe.patience
-        return out_of_patience or len(self.state.history) == len(self.job.epochs)
+        return self.diverged or out_of_patience or len(self.state.history) == len(self.job.epochs)
 
     def _save(self, figures: dict[str, Any], dev: DevFigures, learner: Learner | None) -> None:
         state = self.state
@@ -193,6 +199,7 @@ class Loop:
                 "workers": self.job.placement.workers,
                 "kept_epoch": state.kept_epoch + 1,
                 "fine_tuned": not all(epoch["frozen"] for epoch in state.history[: state.kept_epoch + 1]),
+                "diverged": self.diverged,
                 "history": state.history,
             }
         )

@@ -1,5 +1,6 @@
 """The Ray Data part of ingest: read source files, check them, and write each distinct photo once."""
 
+import zlib
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -77,18 +78,22 @@ def read_photos(root: Location, files: pd.DataFrame, photos: Table) -> tuple[pd.
     ray.kill(claims)
     results = pa.concat_tables(parts)
     written = [DataFile(**file) for file in results["written"].drop_null().to_pylist()]
-    outcomes = results.select(OUTCOME_COLUMNS).to_pandas().drop_duplicates(["file", "photo"])
-    if len(clashes := outcomes[outcomes["file"].duplicated()]):
-        raise InputError(f"Two different files are {root.at(clashes['file'].iloc[0])}. Remove or rename one.")
-    return outcomes, written
+    return results.select(OUTCOME_COLUMNS).to_pandas(), written
 
 
 def _stream_archive(wanted: pd.DataFrame, root: Location) -> Iterator[pa.Table]:
     files = dict(zip(wanted["photo_id"], wanted["file"], strict=True))
     archive = root.at(wanted["archive"].iloc[0])
     batch, size = [], 0
+    seen: dict[str, int] = {}
     for name, content in read_members(archive, lambda name: photo_id_of(name) in files, MAX_PHOTO_BYTES + 1):
-        batch.append({"file": files[photo_id_of(name)], "content": content})
+        file, checksum = files[photo_id_of(name)], zlib.crc32(content)
+        if file in seen:
+            if seen[file] != checksum:
+                raise InputError(f"{archive} holds two different photos with the id of {name}. Remove or rename one.")
+            continue
+        seen[file] = checksum
+        batch.append({"file": file, "content": content})
         size += len(content)
         if size > ARCHIVE_BATCH_BYTES:
             yield pa.Table.from_pylist(batch)

@@ -32,7 +32,7 @@ class Placement:
 
     def __str__(self) -> str:
         if self.gpus:
-            return f"{self.workers} x 1 GPU, with {self.decoders} CPUs decoding"
+            return f"{self.workers} x 1 GPU, decoding on {self.decoders} CPU" + "s" * (self.decoders > 1)
         return f"{self.workers} x {self.cpus} CPU" + "s" * (self.cpus > 1)
 
 

@@ -28,7 +28,7 @@ def predict(store: Store, catalog: Catalog, model: Model, scores: Table) -> Pred
     table = store.predictions()
     if model.id != store.serving_id():
         table = store.predictions(candidate_id=model.id)
-    if table.marker("businesses") > catalog.businesses.version:
+    if table.marker("ingests") > catalog.businesses.writes:
         raise ConflictError("Another run has published predictions from newer data, so this one stopped.")
     if is_current(table, catalog, model):
         return Predicted(table, table.read())
@@ -55,13 +55,14 @@ def predict(store: Store, catalog: Catalog, model: Model, scores: Table) -> Pred
         "model": [model.id] * businesses,
     }
     rows = pa.table(columns, schema=table.schema)
-    table.replace(rows, {"businesses": catalog.businesses.version, "scores": scores.version})
+    sources = {"businesses": catalog.businesses.version, "scores": scores.version}
+    table.replace(rows, sources | {"ingests": catalog.businesses.writes})  # `gc` moves versions, but not this count
     return Predicted(table, rows)
 
 
 def is_current(predictions: Table, catalog: Catalog, model: Model) -> bool:
     made_by = predictions.read(["model"])["model"].unique().to_pylist()
-    return made_by == [model.id] and predictions.marker("businesses") == catalog.businesses.version
+    return made_by == [model.id] and predictions.marker("ingests") == catalog.businesses.writes
 
 
 def decisions_of(rows: pa.Table, labels: list[str]) -> pd.DataFrame:

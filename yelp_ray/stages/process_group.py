@@ -1,6 +1,7 @@
-"""Ray Train's torch set-up, with the rendezvous port open on the node's own address and no other."""
+"""Ray Train's torch set-up, with no rendezvous port, or one on the node's own address alone."""
 
 import socket
+import uuid
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -27,8 +28,18 @@ class _BoundBackend(Backend):
 
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
         if len(worker_group) > 1:
-            address = worker_group.execute_single(0, _listen)
-            worker_group.execute(_join, address, backend_config.backend, backend_config.timeout_s)
+            # On one machine a file will do. It needs no port, and spares the DNS query that torch makes for one.
+            on_one_node = len(set(worker_group.execute(_node_id))) == 1
+            meeting_point = worker_group.execute_single(0, _new_file if on_one_node else _listen)
+            worker_group.execute(_join, meeting_point, backend_config.backend, backend_config.timeout_s)
+
+
+def _node_id() -> str:
+    return ray.get_runtime_context().get_node_id()
+
+
+def _new_file() -> str:
+    return f"{ray._private.worker.global_worker.node.get_session_dir_path()}/rendezvous-{uuid.uuid4().hex}"
 
 
 def _listen() -> tuple[str, int]:
@@ -37,9 +48,13 @@ def _listen() -> tuple[str, int]:
     return host, _listeners[-1].getsockname()[1]
 
 
-def _join(address: tuple[str, int], backend: str, timeout_s: int) -> None:
+def _join(meeting_point: str | tuple[str, int], backend: str, timeout_s: int) -> None:
     context = ray.train.get_context()
     rank, workers, timeout = context.get_world_rank(), context.get_world_size(), timedelta(seconds=timeout_s)
-    listener = _listeners.pop().detach() if rank == 0 else None
-    store = distributed.TCPStore(*address, workers, rank == 0, timeout, master_listen_fd=listener)
+    store: distributed.Store
+    if isinstance(meeting_point, str):
+        store = distributed.FileStore(meeting_point, workers)
+    else:
+        listener = _listeners.pop().detach() if rank == 0 else None
+        store = distributed.TCPStore(*meeting_point, workers, rank == 0, timeout, master_listen_fd=listener)
     distributed.init_process_group(backend, store=store, rank=rank, world_size=workers, timeout=timeout)

@@ -80,7 +80,8 @@ def scoring_dataset(
     per_task = int(np.clip(len(places) // (placement.workers * TASKS_PER_WORKER), *PHOTOS_PER_TASK))
     work = pieces(places, min(per_task, batch_size))
     dataset = dataset_of(work)
-    # Up to the end, an autoscaled or damaged cluster may hold fewer actors than the plan.
+    # A growing or damaged cluster may hold fewer actors than the plan. But none is let go while it waits for data.
+    dataset.context.autoscaling_config.actor_pool_util_downscaling_threshold = -1
     workers = min(placement.workers, len(work))
     pool = ray.data.ActorPoolStrategy(
         min_size=1, initial_size=workers, max_size=workers, max_tasks_in_flight_per_actor=2
@@ -99,7 +100,7 @@ def scoring_dataset(
     return decoded.map_batches(
         GpuScorer,
         fn_constructor_args=[network, placement.device, batch_size],
-        batch_size=None,
+        batch_size=len(work[0]),
         compute=pool,
         num_cpus=0,
         num_gpus=1,

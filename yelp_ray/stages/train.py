@@ -75,8 +75,10 @@ def _train_member(job: MemberJob) -> None:
                 advance(event)
             else:
                 log.info("train: epoch %d/%d %s", event["epoch"], epochs, describe_epoch(event))
-    if (kept := job.files.record.read_json()["kept_epoch"]) < epochs:
-        log.info("train: keeping epoch %d, as dev does not show later ones to be better", kept)
+    record = job.files.record.read_json()
+    if record["kept_epoch"] < epochs:
+        reason = "training diverged after it" if record["diverged"] else "dev does not show later ones to be better"
+        log.info("train: keeping epoch %d, as %s", record["kept_epoch"], reason)
 
 
 def describe_epoch(figures: dict[str, Any]) -> str:

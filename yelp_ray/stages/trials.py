@@ -11,7 +11,7 @@ import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
-from yelp_ray.errors import YelpRayError
+from yelp_ray.errors import DivergenceError, message_of
 from yelp_ray.progress import log, track
 from yelp_ray.stages.mailbox import Mailbox, open_mailbox
 from yelp_ray.stages.member import MemberFiles, MemberJob
@@ -22,7 +22,12 @@ from yelp_ray.store.location import Location
 METRIC = "business_f1"
 HALVING = 2
 TRIAL_FAILURES = 3
-_TUNE_ENVIRONMENT = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1"}
+_TUNE_ENVIRONMENT = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # the newer output prints even when told to be silent
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a trial that diverges has no F1 to report
+}
 
 
 @dataclass
@@ -77,6 +82,12 @@ class _Recorder(tune.Callback):
         ours.save()
         log.info("tune: %s: %s", ours, ours.status)
 
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        """Not saved, since the cause may be the machine's: the next attempt tries again."""
+        ours = self._trials[trial.config["number"]]
+        ours.status = f"failed: {message_of(trial.get_error()).strip().splitlines()[-1]}"
+        log.warning("tune: %s: %s", ours, ours.status)
+
 
 def run_trials(
     pending: list[tuple[Trial, MemberJob]], ended: list[Trial], placement: Placement, at_once: int, folder: Location
@@ -92,7 +103,7 @@ def run_trials(
             tune.with_resources(trainable, tune.PlacementGroupFactory([resources])),
             param_space={"number": tune.grid_search(list(range(len(jobs))))},
             tune_config=tune.TuneConfig(
-                scheduler=_scheduler(max(len(job.epochs) for job in jobs), ended),
+                scheduler=_ResumingScheduler(jobs, trials, ended),
                 max_concurrent_trials=at_once,
                 # Reuse saves importing torch again. But only ending a driver's process ends its workers at once.
                 reuse_actors=is_alone,
@@ -107,26 +118,30 @@ def run_trials(
             ),
         )
 
-        def fit() -> None:
-            if errors := tuner.fit().errors:
-                raise errors[0]
-
         with track("tune", sum(job.photo_passes for job in jobs)) as advance:
-            for photos in mailbox.messages_during(fit):
+            for photos in mailbox.messages_during(tuner.fit):
                 advance(photos)
-    for trial in trials:
-        trial.refresh()
 
 
-def _scheduler(epochs: int, ended: list[Trial]) -> ASHAScheduler:
-    """New trials compete with those of earlier attempts, as if the search had never stopped."""
-    scheduler = ASHAScheduler("epoch", METRIC, "max", max_t=epochs + 1, grace_period=1, reduction_factor=HALVING)
-    for number, trial in enumerate(ended):
-        stand_in = SimpleNamespace(trial_id=f"ended-{number}")
-        scheduler.on_trial_add(None, stand_in)
-        for figures in trial.history:
-            scheduler.on_trial_result(None, stand_in, figures)
-    return scheduler
+class _ResumingScheduler(ASHAScheduler):
+    """Knows the epochs of earlier attempts, so that trials compete as if the search had never stopped."""
+
+    def __init__(self, jobs: list[MemberJob], pending: list[Trial], ended: list[Trial]) -> None:
+        epochs = max(len(job.epochs) for job in jobs)
+        # A probe does not depend on the learning rate, so where there is time, the first cut comes after it.
+        grace = 2 if epochs > 2 and any(job.training.stages[0].probe for job in jobs) else 1
+        super().__init__("epoch", METRIC, "max", max_t=epochs + 1, grace_period=grace, reduction_factor=HALVING)
+        self._histories = [list(trial.history) for trial in pending]
+        for number, trial in enumerate(ended):
+            self._add(SimpleNamespace(trial_id=f"ended-{number}"), trial.history)
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        self._add(trial, self._histories[trial.config["number"]])
+
+    def _add(self, trial: Any, history: list[dict[str, Any]]) -> None:
+        super().on_trial_add(None, trial)
+        for figures in history:
+            self.on_trial_result(None, trial, figures)
 
 
 def _run_trial(config: dict[str, int], jobs: list[ray.ObjectRef], mailbox: Mailbox) -> None:
@@ -134,7 +149,7 @@ def _run_trial(config: dict[str, int], jobs: list[ray.ObjectRef], mailbox: Mailb
     try:
         for figures in _epochs(job, mailbox):
             tune.report({"epoch": figures["epoch"], METRIC: figures[METRIC], "figures": figures})
-    except YelpRayError as error:
+    except DivergenceError as error:
         tune.report({"failure": str(error)})
 
 

@@ -37,6 +37,10 @@ class Catalog:
             photo_table=Table(root / "photos", schemas.PHOTOS),
         )
 
+    def is_settled(self, photos: Table) -> bool:
+        """False between the first commit of an ingest and its last, when it may link any stored photo."""
+        return photos.writes == self.businesses.marker("photos")
+
     @cached_property
     def truth(self) -> pd.DataFrame:
         """A row for each business and a column for each label: 1, 0, or NaN for unknown."""

@@ -77,7 +77,7 @@ class Location:
 
     def entries(self, recursive: bool = False) -> list[fs.FileInfo]:
         selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
-        return self.filesystem.get_file_info(selector)
+        return list(filter(_has_text_name, self.filesystem.get_file_info(selector)))
 
     def read_bytes(self) -> bytes:
         with self.filesystem.open_input_stream(self.path, compression=None) as stream:
@@ -122,6 +122,14 @@ class Location:
                 "AWS_ALLOW_HTTP": str(endpoint.startswith("http:")).lower(),
             }
         return options
+
+
+def _has_text_name(entry: fs.FileInfo) -> bool:
+    """A stray file whose name is not UTF-8 cannot be one that a table names."""
+    try:
+        return bool(entry.path)
+    except UnicodeDecodeError:
+        return False
 
 
 def _s3_endpoint() -> str | None:

@@ -73,11 +73,10 @@ def _check_name(name: str) -> None:
 def _create(name: str, pretrained: bool) -> nn.Module:
     backbone: Any
     if name == GOOGLENET:
+        # torchvision loads its weights only into the network that has the auxiliary heads.
         weights = "DEFAULT" if pretrained else None
-        backbone = googlenet(
-            weights=weights, progress=False, aux_logits=False, transform_input=True, init_weights=False
-        )
-        backbone.fc = nn.Identity()
+        backbone = googlenet(weights=weights, progress=False, transform_input=True, init_weights=False)
+        backbone.aux_logits, backbone.aux1, backbone.aux2, backbone.fc = False, None, None, nn.Identity()
         return backbone
     backbone = timm.create_model(name, pretrained=pretrained)
     # What timm calls the classifier of a CLIP ResNet is its projection, which gives the better embedding.
