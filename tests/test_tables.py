@@ -25,6 +25,7 @@ FORMS = {
     "tabs": CLEAN.replace(",", "\t").encode(),
     "header case": CLEAN.replace("business_id,labels", "Business ID, LABELS").encode(),
     "title": ("Labels, as of May\n\n" + CLEAN).encode(),
+    "pasted from markdown": f"```csv\n{CLEAN}```\n".encode(),
     "blank rows": CLEAN.replace("\n", "\n\n,\n").encode(),
     "spaces": CLEAN.replace(" ", "  ").replace(",", " , ").encode(),
     "repeated rows": (CLEAN + "04944,2 1\n").encode(),

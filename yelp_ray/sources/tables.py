@@ -43,7 +43,8 @@ def read_table(file: Location, columns: Sequence[str], may_be_empty: Sequence[st
 
     too_long = cells[(cells.iloc[:, len(header) :] != "").any(axis=1)]
     refuse_first(file, too_long, "more fields than the header has. Separate labels with spaces, not commas")
-    table = cells.loc[(cells != "").any(axis=1), [header.index(name) for name in columns]].set_axis(columns, axis=1)
+    is_data = (cells != "").any(axis=1) & (cells[0] != "```")  # a table pasted from Markdown ends with a fence
+    table = cells.loc[is_data, [header.index(name) for name in columns]].set_axis(columns, axis=1)
     table = table[table[columns[0]].str.lower() != columns[0]]  # files that were joined repeat their header
     for name in columns:
         if name not in may_be_empty:
