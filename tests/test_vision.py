@@ -69,6 +69,9 @@ def test_int8_agrees_with_torch_and_the_check_catches_one_that_does_not():
     assert "FakeQuantize" in {op.get_type_name() for op in quantised.get_ops()}
     assert_agree(run_openvino(quantised, images[16:]), TorchEngine(network, CPU, 8)(images[16:]), INT8)
 
+    for rough, exact in zip(run_openvino(quantised, images[:16]), run_openvino(graph, images[:16]), strict=True):
+        assert np.abs((rough - exact).mean(axis=0)).mean() < 0.3 * np.abs(rough - exact).mean()
+
     assert check_int8(graph, graph, images, TRUTH)["passed"]
     calibrated_on_nothing = openvino_export.quantise(graph, np.full_like(images[:2], 118))
     assert not check_int8(graph, calibrated_on_nothing, images, TRUTH)["passed"]

@@ -13,10 +13,10 @@ from ray.tune.schedulers import ASHAScheduler
 
 from yelp_ray.errors import DivergenceError, message_of
 from yelp_ray.progress import log, track
+from yelp_ray.stages.local_ray import environment
 from yelp_ray.stages.mailbox import Mailbox, open_mailbox
 from yelp_ray.stages.member import MemberFiles, MemberJob
 from yelp_ray.stages.plan import Placement
-from yelp_ray.stages.session import environment
 from yelp_ray.store.location import Location
 
 METRIC = "business_f1"

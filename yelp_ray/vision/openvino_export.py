@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import warnings
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -10,9 +11,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import openvino
 import torch
+from openvino import opset13 as ops
 
 from yelp_ray.vision.images import scoring_size
 from yelp_ray.vision.network import ScoringNetwork
+from yelp_ray.vision.openvino_engine import OpenVinoEngine
 
 
 def convert(network: ScoringNetwork) -> openvino.Model:
@@ -31,12 +34,29 @@ def quantise(graph: openvino.Model, images: np.ndarray) -> openvino.Model:
         nncf.set_log_level(logging.ERROR)
         # Attention, the head and the final normalisation cost little time, and much accuracy in int8.
         sensitive = ["MatMul", "ScaledDotProductAttention", "ReduceL2", "ReduceMean", "ReduceSum", "Divide"]
-        return nncf.quantize(
+        quantised = nncf.quantize(
             graph,
             nncf.Dataset(list(images[:, None])),
             subset_size=len(images),
             ignored_scope=nncf.IgnoredScope(types=sensitive, validate=False),
         )
+    return _without_mean_error(quantised, graph, images)
+
+
+def _without_mean_error(quantised: openvino.Model, exact: openvino.Model, images: np.ndarray) -> openvino.Model:
+    """Much of int8's error is the same for every photo, and pooling would not average that part away."""
+
+    def means(graph: openvino.Model) -> tuple[np.ndarray, np.ndarray]:
+        probabilities, embeddings = OpenVinoEngine(graph, os.cpu_count() or 1)(images)
+        clipped = probabilities.clip(1e-6, 1 - 1e-6)
+        return np.log(clipped / (1 - clipped)).mean(axis=0), embeddings.mean(axis=0)
+
+    logit_error, embedding_error = (a - b for a, b in zip(means(exact), means(quantised), strict=True))
+    probabilities, embeddings = (result.input_value(0) for result in quantised.get_results())
+    odds = ops.multiply(probabilities, np.exp(logit_error))
+    probabilities = ops.divide(odds, ops.add(odds, ops.subtract(np.float32(1), probabilities)))
+    embeddings = ops.normalize_l2(ops.add(embeddings, embedding_error), np.array([1]), 1e-12, "add")
+    return openvino.Model([probabilities, embeddings], quantised.get_parameters())
 
 
 def serialise(graph: openvino.Model) -> tuple[bytes, bytes]:
