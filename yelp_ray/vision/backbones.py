@@ -1,9 +1,11 @@
 """Backbones: networks that turn a normalised image into an embedding."""
 
 import io
+import logging
 from pathlib import PurePath
 from typing import Any
 
+import huggingface_hub
 import safetensors.torch
 import timm
 import torch
@@ -15,6 +17,8 @@ from torchvision.models import googlenet
 from yelp_ray.errors import InputError
 
 GOOGLENET = "googlenet"
+HUB_TIMEOUT_S = 30
+_HUB_FILE = "model.safetensors"
 
 
 def create_backbone(name: str, image_size: int) -> nn.Module:
@@ -35,7 +39,9 @@ def has_fixed_size(backbone: nn.Module) -> bool:
 
 def download_backbone(name: str, image_size: int) -> nn.Module:
     _check_name(name)
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
+        _try_hub_once(name)
         backbone = _create(name, pretrained=True)
     except Exception as error:  # the hub's clients raise many kinds of error
         cause = (str(error).strip().splitlines() or [""])[0]
@@ -63,6 +69,13 @@ def backbone_from_file(name: str, image_size: int, file_name: str, content: byte
     if missing:
         raise InputError(f"{file_name} lacks {len(missing)} of the weights of {name}, such as {missing[0]}.")
     return _resized(backbone, image_size)
+
+
+def _try_hub_once(name: str) -> None:
+    """The download itself would retry an unreachable hub for minutes."""
+    repository = getattr(timm.models.get_pretrained_cfg(name), "hf_hub_id", None)
+    if repository and not huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE):
+        huggingface_hub.get_session().head(huggingface_hub.hf_hub_url(repository, _HUB_FILE), timeout=HUB_TIMEOUT_S)
 
 
 def _check_name(name: str) -> None:
