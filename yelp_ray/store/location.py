@@ -17,6 +17,7 @@ S3_SCHEME = "s3://"
 # The SDK backs off exponentially, so this rides out an outage of a minute or two.
 S3_ATTEMPTS = 12
 S3_SILENCE_S = 30
+_DELTA_RETRIES = {"max_retries": "100", "retry_timeout": "120s"}  # its own ten tries are over in five seconds
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class Location:
         """What Delta Lake, which has its own S3 client, needs to reach the same server."""
         if self.is_local:
             return {}
-        options = {"AWS_REGION": self.filesystem.region}
+        options = {"AWS_REGION": self.filesystem.region, **_DELTA_RETRIES}
         if endpoint := _s3_endpoint():
             options |= {
                 "AWS_ENDPOINT_URL": endpoint,
