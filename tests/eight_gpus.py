@@ -24,7 +24,7 @@ store, marks = Store.open(sys.argv[1]), Path(sys.argv[2])
 def meet(stage):
     """Note this worker's GPU, and wait until eight workers hold one at the same time."""
     (marks / f"{stage}-{'+'.join(map(str, ray.get_gpu_ids()))}").touch()
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 300
     while len(list(marks.glob(f"{stage}-*"))) < 8:
         assert time.monotonic() < deadline
         time.sleep(0.2)

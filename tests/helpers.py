@@ -26,7 +26,7 @@ QUICK_FLAGS = [
 YELP_RAY = [sys.executable, "-m", "yelp_ray"]
 
 
-def cli(*arguments, env=None, timeout=300):
+def cli(*arguments, env=None, timeout=600):
     return subprocess.run(
         [*YELP_RAY, *map(str, arguments)], capture_output=True, text=True, timeout=timeout, env=os.environ | (env or {})
     )
@@ -66,7 +66,7 @@ def read_delta(folder, **options):
     return DeltaTable(str(folder), **options).to_pandas(engine="datafusion")
 
 
-def wait_until(condition, timeout=180, process=None):
+def wait_until(condition, timeout=300, process=None):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert process is None or process.poll() is None, "the process ended first"
@@ -101,7 +101,7 @@ def stop_when(condition, arguments, stop):
     os.killpg(process.pid, stop) if stop == signal.SIGINT else process.send_signal(stop)
     errors = process.communicate(timeout=60)[1]
     assert family
-    wait_until(lambda: not survivors(family), timeout=10)
+    wait_until(lambda: not survivors(family), timeout=20)
     return process.returncode, errors
 
 

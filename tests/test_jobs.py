@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shlex
 import shutil
@@ -58,8 +59,9 @@ def three_nodes(s3_server, tmp_path_factory):
         "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}",
         "CHECKOUT": str(REPOSITORY),
     }
-    hidden = f"mount -t tmpfs none {tmp_path_factory.getbasetemp()} && mount -t tmpfs none {os.environ['HF_HOME']}"
-    Path(os.environ["HF_HOME"]).mkdir(parents=True, exist_ok=True)
+    # Each node also unpacks a job's code for itself, and would delete the others' copy in a folder that they shared.
+    own = tmp_path_factory.getbasetemp(), os.environ["HF_HOME"], folder / "session_latest/runtime_resources"
+    hidden = " && ".join(f"mkdir -p {path} && mount -t tmpfs none {path}" for path in own)
     worker = [*unshare("mount"), "sh", "-c", f'{hidden} && exec "$@"', "-", sys.executable, "-c", RAY_ON_LOOPBACK]
     nodes = []
 
@@ -80,15 +82,11 @@ def three_nodes(s3_server, tmp_path_factory):
         assert nodes[-1].poll() is None, log.read_text()
 
     def shell(command, **variables):
-        return subprocess.run(
-            command,
-            shell=True,
-            env=environment | variables,
-            cwd=REPOSITORY,
-            capture_output=True,
-            text=True,
-            timeout=500,
-        )
+        options = {"env": environment | variables, "cwd": REPOSITORY, "capture_output": True, "text": True}
+        result = subprocess.run(command, shell=True, timeout=600, **options)
+        if job := re.search(r"raysubmit_\w+", result.stdout):  # the whole log, however much was shown live
+            result.stdout += subprocess.run(["ray", "job", "logs", job[0]], **options).stdout
+        return result
 
     try:
         start(

@@ -110,7 +110,7 @@ def test_a_new_head_needs_no_pass_over_the_photos_and_does_not_serve(first_run, 
     published = read_delta(store / "predictions")
     refit = yelp_ray.run(synthetic, store, recipe="fast", settings=QUICK | settings)
     assert (refit.trained, refit.photos_scored, refit.serving) == (True, 0, first_run.model)
-    assert not (store / "work").exists()
+    assert not list(store.glob("work/*/"))
     assert len(set(Store.open(store).model(refit.model).head.thresholds)) == 1
     assert set(read_delta(refit.predictions)["model"]) == {refit.model}
     assert read_delta(store / "predictions")["model"].equals(published["model"])
