@@ -20,7 +20,7 @@ from torchvision import transforms
 
 CORES = len(os.sched_getaffinity(0))
 BATCH_SIZES = (2, 8, 32)
-TRIAL_PHOTOS_PER_CORE = 96
+TRIAL_PHOTOS_PER_CORE = 64
 
 TRANSFORM = transforms.Compose(
     [
