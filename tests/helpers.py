@@ -84,6 +84,14 @@ def survivors(processes):
     return alive
 
 
+def kill_all(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            for member in [process, *process.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+
+
 def files_under(folder, pattern):
     with suppress(FileNotFoundError):
         return list(Path(folder).glob(pattern))

@@ -24,6 +24,7 @@ from helpers import (
     cli,
     copy_source,
     free_port,
+    kill_all,
     runs,
     unshare,
     wait_until,
@@ -31,7 +32,6 @@ from helpers import (
 from s3_server import ACCESS_KEY, SECRET_KEY
 
 import yelp_ray
-from yelp_ray.stages.reaper import kill_all
 from yelp_ray.store.location import Location
 from yelp_ray.store.store import Store
 

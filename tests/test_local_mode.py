@@ -7,7 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from helpers import QUICK_FLAGS, YELP_RAY, cli, files_under, read_delta, runs, stop_when, unshare
+import psutil
+from helpers import QUICK_FLAGS, YELP_RAY, cli, files_under, read_delta, runs, stop_when, survivors, unshare, wait_until
+
+from yelp_ray.stages import reaper
 
 
 def test_killed_in_every_stage_a_run_still_ends_as_an_unbroken_one(first_run, synthetic, tmp_path):
@@ -30,6 +33,21 @@ def test_killed_in_every_stage_a_run_still_ends_as_an_unbroken_one(first_run, sy
         photos = read_delta(table)["photo"]
         assert len(photos) == photos.nunique() == first_run.photos
     assert len(read_delta(store / "predictions")) == first_run.businesses
+
+
+def test_the_reaper_finds_a_process_that_has_lost_its_parent_and_changed_its_title(tmp_path):
+    worker = "import os, time, ray; ray._raylet.setproctitle('ray::' + 'x' * 40); print(os.getpid()); time.sleep(99)"
+    shell = subprocess.Popen(
+        ["sh", "-c", '"$0" -uc "$1" &', sys.executable, worker],
+        env=os.environ | reaper.marks_for(str(tmp_path)),
+        stdout=subprocess.PIPE,
+    )
+    orphan = psutil.Process(int(shell.stdout.readline()))
+    shell.wait()
+    reaper.kill_marked(str(tmp_path / "another"))
+    assert survivors([orphan])
+    reaper.kill_marked(str(tmp_path))
+    wait_until(lambda: not survivors([orphan]), timeout=20)
 
 
 def test_ctrl_c_in_training_leaves_no_process(store):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -46,30 +46,27 @@ def private_cluster() -> Iterator[None]:
     folder = Path(tempfile.mkdtemp(prefix="yr-", dir=None if fits else "/tmp"))
     ray_constants.ENABLE_RAY_CLUSTER, was_enabled = False, ray_constants.ENABLE_RAY_CLUSTER
     keep_logs = False
+    command = [sys.executable, "-m", reaper.__name__, str(folder)]
+    watchdog = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
     try:
         with environment(_PRIVATE_ENVIRONMENT):
-            with environment({"HOME": str(_make_home(folder))}):
+            with environment({"HOME": str(_make_home(folder)), **reaper.marks_for(str(folder))}):
                 start_ray(
                     address="local",
                     include_dashboard=False,
                     object_store_memory=_object_store_bytes(),
                     _temp_dir=str(folder),
                 )
-            pids = [str(process.pid) for process in _ray_processes(folder)]
-            command = [sys.executable, "-m", reaper.__name__, str(folder), *pids]
-            with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as watchdog:
-                try:
-                    yield
-                finally:
-                    watchdog.kill()
+            yield
     except Exception as error:
         keep_logs = not isinstance(error, YelpRayError | OSError)
         raise
     finally:
         # Ray's shutdown does not wait for workers, and one in the middle of a long call would outlive us.
-        processes = _ray_processes(folder)
         ray.shutdown()
-        reaper.kill_all(processes)
+        reaper.kill_marked(str(folder))
+        watchdog.kill()
+        watchdog.communicate()
         ray_constants.ENABLE_RAY_CLUSTER = was_enabled
         if keep_logs:
             log.error("Ray's logs are in %s", folder / "session_latest" / "logs")
@@ -92,15 +89,6 @@ def _object_store_bytes() -> int:
     """Ray Data fills whatever it is given, and every stage here streams."""
     memory = ray._common.utils.get_system_memory()
     return min(memory // 4, MAX_OBJECT_STORE_BYTES_PER_CPU * ray._private.utils.get_num_cpus())
-
-
-def _ray_processes(folder: Path) -> list[psutil.Process]:
-    processes = []
-    for child in psutil.Process().children():
-        with suppress(psutil.Error):
-            if str(folder) in " ".join(child.cmdline()):
-                processes += [child, *child.children(recursive=True)]
-    return processes
 
 
 def start_ray(**options: Any) -> None:
