@@ -1,84 +1,106 @@
-"""Time `yelp-ray score` with ResNet-50 against stock Ray Data, as whole processes on the same Parquet files.
+"""`score` against its peers, on the same Parquet files: real photos, made distinct and repeated.
 
-    python benchmarks/score.py KAGGLE_FOLDER [--photos 5000]
+    python benchmarks/score.py SAMPLE [--photos 5000]
 
-The peer starts a stock Ray, which listens on every interface and queries cloud metadata addresses.
+It needs `pip install '.[peers]'`. One peer starts a stock Ray, which listens on every interface and queries cloud
+metadata addresses.
 """
 
-import argparse
-import json
-import os
 import shutil
-import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import pyarrow.parquet as pq
+import torch
+from measure import CORES, PEERS, command, parser_for, print_row, python
 from photo_sets import write_unlabelled_set
 
 import yelp_ray
-from yelp_ray.console import show_logs
-from yelp_ray.store import models
+from yelp_ray.business.head import fit_head
+from yelp_ray.business.metrics import f1_per_business
+from yelp_ray.business.pooling import Pooled, reduce_bags, with_sub_bags
+from yelp_ray.business.split import split_businesses
+from yelp_ray.stages.trainer import KEEP_FREED_MEMORY
+from yelp_ray.stages.training_data import TrainingData
+from yelp_ray.store.models import StoredNetwork
+from yelp_ray.store.photos import read_jpegs
 from yelp_ray.store.store import Store
-from yelp_ray.vision.openvino_engine import OpenVinoEngine, read_graph
+from yelp_ray.vision.images import decode
+from yelp_ray.vision.torch_engine import TorchEngine
 
-PEER = Path(__file__).with_name("stock_ray_data.py")
-
-
-def timed(*arguments: object) -> tuple[float, str]:
-    started = time.perf_counter()
-    output = subprocess.run([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True, check=True)
-    return time.perf_counter() - started, output.stdout
+RECIPES = {"ResNet-50": ("default", {"backbone": "resnet50", "epochs": 0}), "recipe `fast`": ("fast", {})}
+FOLDS = 5
+LOOP_PHOTOS, LOOP_BATCH_SIZES = 320, (2, 8)
 
 
-def engine_rate(model: models.Model) -> float:
-    """The limit: the engine alone on ready pixels, on every core."""
-    files = (model.folder / name for name in (models.OPENVINO_GRAPH, models.OPENVINO_WEIGHTS))
-    engine = OpenVinoEngine(read_graph(*(file.read_bytes() for file in files)), len(os.sched_getaffinity(0)))
-    images = np.random.default_rng(0).integers(256, size=(400, 224, 224, 3), dtype=np.uint8)
+def five_fold_f1(data: TrainingData, embeddings: np.ndarray) -> float:
+    """The backbones here are frozen, so one pass over the photos serves all folds."""
+    truth, businesses = data.truth.to_numpy(np.float64), np.arange(len(data.truth))
+    bags = with_sub_bags(data.pairs, len(truth))
+    pooled, scores = reduce_bags(bags["bag"].to_numpy(), bags.index.to_numpy(), embeddings, "mean"), []
+    for fold in range(FOLDS):
+        holdout = split_businesses(data.truth.index, 0.15, 1 / FOLDS, fold).holdout
+        head = fit_head("embedding", "bagged", pooled, truth, ~holdout, ~holdout)
+        evidence = Pooled(businesses, pooled.counts[businesses], head.evidence(pooled.values[businesses]))
+        scores += [f1_per_business(head.predict(evidence, len(truth))[1], truth)[holdout]]
+    return np.concatenate(scores).mean()
+
+
+def engine_alone(data: TrainingData, network: StoredNetwork) -> tuple[float, float, float]:
+    """Its photos/s on ready pixels, the F1 that it gives, and the F1 that fp32 torch gives."""
+    images = decode(read_jpegs(data.photo_table.folder, data.places()), network.card["image_size"])
+    engine = network.cpu_engine(CORES)
     engine(images[:8])
     started = time.perf_counter()
-    engine(images)
-    return len(images) / (time.perf_counter() - started)
+    embeddings = engine(images)[1]
+    rate = len(images) / (time.perf_counter() - started)
+    exact = TorchEngine(network.torch_network(), torch.device("cpu"), 4)(images)[1]
+    return rate, five_fold_f1(data, embeddings), five_fold_f1(data, exact)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
+    parser = parser_for(__doc__)
+    parser.add_argument("sample", type=Path)
     parser.add_argument("--photos", type=int, default=5000)
-    parser.add_argument("--training-store", help="keep the trained model here, for the next run")
+    parser.add_argument("--training-store", help="keep the trained models here, for the next run")
     arguments = parser.parse_args()
-    show_logs()
+    photos = arguments.photos
 
     with TemporaryDirectory() as name:
         folder = Path(name)
         training, store = arguments.training_store or folder / "training", folder / "store"
-        yelp_ray.ingest(arguments.data, training)
-        trained = yelp_ray.train(training, settings={"backbone": "resnet50", "epochs": 0})
-        model = Store.open(training).model(trained.model)
-        write_unlabelled_set(arguments.data, folder / "data", arguments.photos)
+        yelp_ray.ingest(arguments.sample, training)
+        write_unlabelled_set(arguments.sample, folder / "data", photos)
         yelp_ray.ingest(folder / "data", store)
-        shutil.copytree(model.folder.path, store / "models" / model.id)
 
-        ours, output = timed("-m", "yelp_ray", "score", "--store", store, "--model", model.id, "--json")
-        assert json.loads(output)["photos_scored"] == arguments.photos
-        limit = engine_rate(model)
-        batch_size, actors = json.loads(timed(PEER, store / "photos")[1].splitlines()[-1])
-        stock, _ = timed(PEER, store / "photos", folder / "out", batch_size, actors)
-        assert pq.read_table(folder / "out", columns=["photo"]).num_rows == arguments.photos
-        network = model.network.card
+        print_row(f"{photos:,} photos", "engine", "whole process", "photos/s, sustained", "F1 (in fp32)", header=True)
+        for title, (recipe, settings) in RECIPES.items():
+            model = Store.open(training).model(yelp_ray.train(training, recipe=recipe, settings=settings).model)
+            shutil.copytree(model.folder.path, store / "models" / model.id)
+            run = command("score", "--store", store, "--model", model.id)
+            assert run.result["photos_scored"] == photos
+            limit, f1, exact_f1 = engine_alone(TrainingData.of(Store.open(training).catalog()), model.network)
+            engine, rate = f"OpenVINO, {model.network.card['cpu_precision']}", run.sustained("score")
+            print_row(f"`score`, {title}", engine, f"{run.seconds:.0f} s", f"{rate:.1f}", f"{f1:.3f} ({exact_f1:.3f})")
+            print_row("its limit: the engine on ready pixels", engine, "", f"{limit:.1f}", "")
 
-    print(f"| {arguments.photos:,} photos | seconds | photos/s | times stock |\n|---|---|---|---|")
-    for side, seconds in (
-        (f"stock Ray Data (torch, fp32, batch {batch_size}, {actors} actors)", stock),
-        (f"`yelp-ray score` (OpenVINO, {network['cpu_precision']})", ours),
-        ("the limit: that engine alone, on ready pixels", arguments.photos / limit),
-    ):
-        print(f"| {side} | {seconds:.0f} | {arguments.photos / seconds:.1f} | {stock / seconds:.1f} |")
-    print(f"\nint8 check on dev photos: {network['int8_check']}")
+        tuning = python(PEERS / "best_settings.py")
+        batch_size, processes = tuning.result
+        for title, script in (("stock Ray Data", "stock_ray_data.py"), ("Daft", "daft_job.py")):
+            run = python(PEERS / script, store / "photos", folder / script, batch_size, processes)
+            assert run.result["photos"] == photos
+            engine = f"torch, fp32, batch {batch_size}, {processes} processes"
+            print_row(title, engine, f"{run.seconds:.0f} s", f"{run.result['sustained']:.1f}", "")
+        loops = {
+            size: python(PEERS / "torch_loop.py", store / "photos", LOOP_PHOTOS, size, env=KEEP_FREED_MEMORY).result
+            for size in LOOP_BATCH_SIZES
+        }
+        size, best = max(loops.items(), key=lambda loop: loop[1]["sustained"])
+        print_row(
+            "hand-tuned loop", f"torch, {best['precision']}, compiled, batch {size}", "", f"{best['sustained']:.1f}", ""
+        )
+        print(f"\n{tuning.log.splitlines()[-1]}")
 
 
 if __name__ == "__main__":

@@ -6,12 +6,11 @@ import torch
 from helpers import read_delta
 
 import yelp_ray
-from yelp_ray.store import models
 from yelp_ray.store.photos import locate, read_jpegs
 from yelp_ray.store.scores import score_matrix
 from yelp_ray.store.store import Store
 from yelp_ray.vision.images import decode, scoring_size
-from yelp_ray.vision.network import ScoringNetwork, five_crops
+from yelp_ray.vision.network import five_crops
 
 SMALL = {"image_size": 32, "photos_per_business": 1, "precision": "float"}
 TWO_SIZES = [{"unfreeze": 0, "image_size": 48}, {"unfreeze": 1}]
@@ -20,7 +19,7 @@ TWO_SIZES = [{"unfreeze": 0, "image_size": 48}, {"unfreeze": 1}]
 def member_and_stored_probabilities(folder, model_id):
     store = Store.open(folder)
     network = store.model(model_id).network
-    loaded = ScoringNetwork.load(network.card, (network.folder / models.NETWORK_WEIGHTS).read_bytes())
+    loaded = network.torch_network()
     scores = store.scores(network.id).read().slice(0, 6)
     jpegs = read_jpegs(store.photos().folder, locate(store.photos(), scores["photo"].to_pandas()))
     images = torch.from_numpy(decode(jpegs, scoring_size(32, loaded.crops)))

@@ -16,11 +16,9 @@ from yelp_ray.sources.demo import draw_photo
 from yelp_ray.stages import ingest as ingesting
 from yelp_ray.stages import predict as predicting
 from yelp_ray.stages import score as scoring
-from yelp_ray.store import models
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table
 from yelp_ray.vision.images import decode
-from yelp_ray.vision.openvino_engine import OpenVinoEngine, read_graph
 
 
 def latest_record(store):
@@ -29,8 +27,7 @@ def latest_record(store):
 
 def from_scratch(model, photos, links):
     """What the model says about these files, with no store, no Ray and no memory of other nights."""
-    graph = read_graph(*((model.folder / n).read_bytes() for n in (models.OPENVINO_GRAPH, models.OPENVINO_WEIGHTS)))
-    engine, rows = OpenVinoEngine(graph, 1), {}
+    engine, rows = model.network.cpu_engine(1), {}
     for business in sorted({business for _, business in links}):
         own = list({photos[photo] for photo, owner in links if owner == business})
         evidence = model.head.evidence(engine(decode(own, QUICK["image_size"]))[1]).mean(axis=0)

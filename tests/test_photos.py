@@ -75,8 +75,15 @@ def test_real_photos_of_every_format(real_data):
     assert distance(files["pil_sample_cmyk.jpg"], files["pil_sample_rgb.jpg"]) < 20
 
 
-def test_decoding_gives_rgb():
-    red = decode([encoded(Image.new("RGB", (50, 29), "red"))], 32)
+@pytest.mark.parametrize("width", [150, 300, 640])
+def test_shrinking_a_lot_averages_fine_stripes(width):
+    stripes = Image.fromarray(np.tile(np.array([0, 255], np.uint8), (width, width // 2))).convert("RGB")
+    assert decode([encoded(stripes, quality=95)], 32).std() < 10
+
+
+@pytest.mark.parametrize("width", [50, 150, 300, 640])
+def test_decoding_gives_rgb_at_every_scale(width):
+    red = decode([encoded(Image.new("RGB", (width, 29), "red"))], 32)
     assert red.shape == (1, 32, 32, 3)
     assert red[0, 0, 0] == pytest.approx([255, 0, 0], abs=3)
 

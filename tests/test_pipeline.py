@@ -10,6 +10,7 @@ from helpers import QUICK, jpeg, read_delta, write_source
 import yelp_ray
 from yelp_ray.business.metrics import mean_f1
 from yelp_ray.errors import InputError
+from yelp_ray.hashing import content_hash
 from yelp_ray.recipes import load_recipe
 from yelp_ray.stages import pool as pooling
 from yelp_ray.stages import score as scoring
@@ -132,10 +133,28 @@ def test_a_copied_model_scores_elsewhere_and_marks_businesses_without_photos(fir
     assert (summary.output_rows, summary.businesses_without_photos) == (3, 2)
 
 
+def test_a_photo_budget_scores_the_lowest_hashes_and_is_part_of_what_predictions_came_from(first_run, store, tmp_path):
+    photos = {n: jpeg(n) for n in range(12)}
+    links = [(n, "all") for n in photos] + [(n, "twin") for n in photos] + [(0, "small")]
+    data = write_source(tmp_path / "data", photos, links)
+    chosen = {*sorted(map(content_hash, photos.values()))[:3], content_hash(photos[0])}
+
+    summary = yelp_ray.rescore(data, store, photo_budget=3, allow_shrink=True)
+
+    assert (summary.photos, summary.photos_scored) == (12, len(chosen))
+    assert chosen <= set(stored_scores(store)["photo"].to_pylist())
+    assert read_delta(store / "predictions")["photos"].tolist() == [3, 1, 3]
+    assert yelp_ray.status(store).predictions_current
+    with pytest.raises(InputError, match="same --photo-budget"):
+        yelp_ray.predict(store)
+    yelp_ray.predict(store, photo_budget=2)
+    assert read_delta(store / "predictions")["photos"].tolist() == [2, 1, 2]
+
+
 @pytest.mark.parametrize("kind", ["mean", "max", "embedding"])
 def test_the_groupby_equals_pandas(cluster, tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(pooling, "ROWS_PER_TASK", 100)
-    monkeypatch.setattr(pooling, "LINKS_PER_GROUP", 400)
+    monkeypatch.setattr(pooling, "MIN_LINKS_PER_TASK", 100)
+    monkeypatch.setattr(pooling, "BAGS_PER_GROUP", 30)
     rng = np.random.default_rng(0)
     photos = np.array([f"p{n}" for n in range(300)])
     probabilities, embeddings = rng.random((300, 9), np.float32), rng.normal(size=(300, 5)).astype(np.float16)

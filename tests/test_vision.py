@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -157,9 +158,11 @@ def test_schedules():
     assert [schedules.inv(step) for step in (0, 10_000)] == pytest.approx([1, 2**-0.75])
 
 
-def test_vision_imports_on_a_bare_gpu_machine():
+def test_vision_and_its_benchmark_run_on_a_bare_gpu_machine():
     absent = "ray", "deltalake", "openvino", "nncf", "pydantic", "pandas", "typer"
-    modules = ", ".join(f"yelp_ray.vision.{name}" for name in ("images", "probe", "schedules", "torch_engine"))
-    subprocess.run(
-        [sys.executable, "-c", f"import sys; sys.modules.update(dict.fromkeys({absent})); import {modules}"], check=True
-    )
+    script = Path(__file__).parent.parent / "benchmarks/gpu.py"
+    start = f"import runpy, sys; sys.modules.update(dict.fromkeys({absent})); import yelp_ray.vision.probe"
+    options = ["--device=cpu", "--backbone=resnet10t", "--size=32", "--batch-size=4", "--batches=2"]
+    command = [sys.executable, "-c", f"{start}; runpy.run_path({str(script)!r}, run_name='__main__')", *options]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert "cosine 1.00000" in output and "| scoring |" in output and "| training |" in output

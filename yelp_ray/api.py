@@ -30,7 +30,7 @@ from yelp_ray.summary import Summary, Uri, timed_summary
 
 Settings = Mapping[str, Any] | None
 
-DEMO_SETTINGS = {"image_size": 128, "stages": [{"probe": True}, {"unfreeze": 0.3}], "learning_rate": 1e-4}
+DEMO_SETTINGS = {"stages": [{"probe": True}, {"unfreeze": 0.3}], "learning_rate": 1e-4}
 
 
 def ingest(
@@ -84,22 +84,26 @@ def tune(
     return summary
 
 
-def score(store: Uri = defaults.STORE, *, model: str | None = None, settings: Settings = None) -> Summary:
+def score(
+    store: Uri = defaults.STORE, *, model: str | None = None, settings: Settings = None, photo_budget: int | None = None
+) -> Summary:
     """Score the photos that the model has not scored. The serving model is the default."""
     with _command() as summary:
         plan = make_plan(load_resources(settings))
         opened = _open_for_workers(store)
-        catalog = _note_totals(summary, opened, opened.catalog())
+        catalog = _note_totals(summary, opened, opened.catalog()).within(photo_budget)
         _score(summary, opened, catalog, _note_model(summary, opened, opened.model(model)), plan)
     return summary
 
 
-def predict(store: Uri = defaults.STORE, *, model: str | None = None, output: Uri | None = None) -> Summary:
+def predict(
+    store: Uri = defaults.STORE, *, model: str | None = None, output: Uri | None = None, photo_budget: int | None = None
+) -> Summary:
     """Turn scores into a row for each business, and write those without labels to `output`."""
     with _command() as summary:
         file = _output_file(output)
         opened = _open_for_workers(store)
-        catalog = _note_totals(summary, opened, opened.catalog())
+        catalog = _note_totals(summary, opened, opened.catalog()).within(photo_budget)
         chosen = _note_model(summary, opened, opened.model(model))
         _predict(summary, opened, catalog, chosen, opened.scores(chosen.network.id), file)
     return summary
@@ -112,6 +116,7 @@ def run(
     recipe: Uri = "default",
     settings: Settings = None,
     output: Uri | None = None,
+    photo_budget: int | None = None,
     max_rejected_share: float = defaults.MAX_REJECTED_SHARE,
     allow_shrink: bool = False,
 ) -> Summary:
@@ -120,8 +125,9 @@ def run(
         loaded, file = load_recipe(os.fspath(recipe), settings), _output_file(output)
         plan = make_plan(loaded)
         opened, catalog = _ingest(summary, data, store, max_rejected_share, allow_shrink)
-        model = _note_training(summary, opened, training.train(opened, catalog, loaded, plan, catalog.photos))
-        _predict(summary, opened, catalog, model, _score(summary, opened, catalog, model, plan), file)
+        chosen = catalog.within(photo_budget)
+        model = _note_training(summary, opened, training.train(opened, catalog, loaded, plan, chosen.photos))
+        _predict(summary, opened, chosen, model, _score(summary, opened, chosen, model, plan), file)
     return summary
 
 
@@ -131,6 +137,7 @@ def rescore(
     *,
     settings: Settings = None,
     output: Uri | None = None,
+    photo_budget: int | None = None,
     max_rejected_share: float = defaults.MAX_REJECTED_SHARE,
     allow_shrink: bool = False,
 ) -> Summary:
@@ -140,6 +147,7 @@ def rescore(
             plan, file = make_plan(load_resources(settings)), _output_file(output)
             model = Store.open(store).model()
             opened, catalog = _ingest(summary, data, store, max_rejected_share, allow_shrink)
+            catalog = catalog.within(photo_budget)
             scores = _score(summary, opened, catalog, _note_model(summary, opened, model), plan)
             predicted = _predict(summary, opened, catalog, model, scores, file)
             if predicted.table.folder != opened.predictions().folder:
@@ -293,6 +301,7 @@ def _note_state(summary: Summary, store: Store) -> None:
     catalog = _note_totals(summary, store, Catalog.open(store.root))
     if store.serving_id():
         model, published = _note_model(summary, store, store.model()), store.predictions()
+        catalog = catalog.within(published.marker("photo_budget") or None)
         summary.photos_unscored = len(absent_from(store.scores(model.network.id), catalog.photos))
         summary.predictions = str(published.folder) if published.version else None
         summary.predictions_current = predicting.is_current(published, catalog, model)

@@ -1,5 +1,6 @@
 """The command line: arguments in, one library call, a summary out. It imports nothing heavy."""
 
+import gc as garbage
 import json
 import signal
 import sys
@@ -30,6 +31,7 @@ Model = Annotated[str | None, typer.Option(metavar="ID", help="The model to use,
 Output = Annotated[str | None, typer.Option(metavar="FILE", help="Write unlabelled businesses in Kaggle's format.")]
 Rejected = Annotated[float, typer.Option(min=0, max=1, help="Stop if a larger share of photos is unreadable.")]
 Shrink = Annotated[bool, typer.Option("--allow-shrink", help="Accept a source that has lost over a fifth of its rows.")]
+Budget = Annotated[int | None, typer.Option(min=1, metavar="N", help="Use at most N photos of each business.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
 
 
@@ -43,7 +45,7 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Generate a small synthetic set, and run the whole job on it."""
-    _call(as_json, "demo", folder, store, recipe=recipe, settings=settings, output=output)
+    _call("demo", **locals())
 
 
 @app.command()
@@ -53,22 +55,13 @@ def run(
     recipe: Recipe = "default",
     settings: Set = None,
     output: Output = None,
+    photo_budget: Budget = None,
     max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
     allow_shrink: Shrink = False,
     as_json: Json = False,
 ) -> None:
     """Ingest, train, score and predict. Run again, it resumes."""
-    _call(
-        as_json,
-        "run",
-        data,
-        store,
-        recipe=recipe,
-        settings=settings,
-        output=output,
-        max_rejected_share=max_rejected_share,
-        allow_shrink=allow_shrink,
-    )
+    _call("run", **locals())
 
 
 @app.command()
@@ -80,7 +73,7 @@ def ingest(
     as_json: Json = False,
 ) -> None:
     """Check and store the photos that are new or changed."""
-    _call(as_json, "ingest", data, store, max_rejected_share=max_rejected_share, allow_shrink=allow_shrink)
+    _call("ingest", **locals())
 
 
 @app.command()
@@ -88,7 +81,7 @@ def train(
     store: Store = defaults.STORE, recipe: Recipe = "default", settings: Set = None, as_json: Json = False
 ) -> None:
     """Train a model on the labelled businesses."""
-    _call(as_json, "train", store, recipe=recipe, settings=settings)
+    _call("train", **locals())
 
 
 @app.command()
@@ -101,19 +94,31 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Search learning rate and architecture, and make a model of the winner."""
-    _call(as_json, "tune", store, recipe=recipe, settings=settings, space=space, trials=trials)
+    _call("tune", **locals())
 
 
 @app.command()
-def score(store: Store = defaults.STORE, model: Model = None, settings: Set = None, as_json: Json = False) -> None:
+def score(
+    store: Store = defaults.STORE,
+    model: Model = None,
+    settings: Set = None,
+    photo_budget: Budget = None,
+    as_json: Json = False,
+) -> None:
     """Score the photos that the model has not scored."""
-    _call(as_json, "score", store, model=model, settings=settings)
+    _call("score", **locals())
 
 
 @app.command()
-def predict(store: Store = defaults.STORE, model: Model = None, output: Output = None, as_json: Json = False) -> None:
+def predict(
+    store: Store = defaults.STORE,
+    model: Model = None,
+    output: Output = None,
+    photo_budget: Budget = None,
+    as_json: Json = False,
+) -> None:
     """Turn photo scores into labels for each business."""
-    _call(as_json, "predict", store, model=model, output=output)
+    _call("predict", **locals())
 
 
 @app.command()
@@ -122,21 +127,13 @@ def rescore(
     store: Store = defaults.STORE,
     settings: Set = None,
     output: Output = None,
+    photo_budget: Budget = None,
     max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
     allow_shrink: Shrink = False,
     as_json: Json = False,
 ) -> None:
     """The nightly job: ingest changes, score what is new, publish."""
-    _call(
-        as_json,
-        "rescore",
-        data,
-        store,
-        settings=settings,
-        output=output,
-        max_rejected_share=max_rejected_share,
-        allow_shrink=allow_shrink,
-    )
+    _call("rescore", **locals())
 
 
 @app.command()
@@ -146,19 +143,19 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a submission: mean F1, and figures for each label."""
-    _call(as_json, "evaluate", submission, truth)
+    _call("evaluate", **locals())
 
 
 @app.command()
 def status(store: Store = defaults.STORE, settings: Set = None, as_json: Json = False) -> None:
     """Show what the store holds, and where work would run."""
-    _call(as_json, "status", store, settings=settings)
+    _call("status", **locals())
 
 
 @app.command()
 def models(store: Store = defaults.STORE, as_json: Json = False) -> None:
     """List the models, with their held-out figures."""
-    _call(as_json, "models", store)
+    _call("models", **locals())
 
 
 @app.command()
@@ -166,7 +163,7 @@ def promote(
     model: Annotated[str, typer.Argument(metavar="ID")], store: Store = defaults.STORE, as_json: Json = False
 ) -> None:
     """Choose the model that serves."""
-    _call(as_json, "promote", model, store)
+    _call("promote", **locals())
 
 
 @app.command()
@@ -179,10 +176,11 @@ def gc(
     as_json: Json = False,
 ) -> None:
     """Merge small files, and remove deleted photos and unused scores."""
-    _call(as_json, "gc", store, grace_hours=grace_hours, dry_run=dry_run)
+    _call("gc", **locals())
 
 
-def _call(as_json: bool, command: str, *arguments: Any, **options: Any) -> None:
+def _call(command: str, as_json: bool, **options: Any) -> None:
+    """A command's parameters have the names of those of its function in the API."""
     show_logs()
     # A scheduler's SIGTERM then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -192,7 +190,7 @@ def _call(as_json: bool, command: str, *arguments: Any, **options: Any) -> None:
                 from yelp_ray.recipes import parse_settings
 
                 options["settings"] = parse_settings(options["settings"] or ())
-            summary = getattr(yelp_ray, command)(*arguments, **options)
+            summary = getattr(yelp_ray, command)(**options)
     except (yelp_ray.YelpRayError, OSError) as error:
         print(f"error: {message_of(error)}", file=sys.stderr)
         raise typer.Exit(getattr(error, "exit_status", 1)) from None
@@ -203,6 +201,7 @@ def _call(as_json: bool, command: str, *arguments: Any, **options: Any) -> None:
         print("Interrupted. Run the same command again to resume.", file=sys.stderr)
         raise typer.Exit(1) from None
     print(json.dumps(summary.as_dict()) if as_json else describe(summary))
+    garbage.freeze()  # at exit, Python would spend a second on collecting what torch and Ray have made
 
 
 def main() -> None:

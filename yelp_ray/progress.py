@@ -20,7 +20,7 @@ console = Console(stderr=True, highlight=False, markup=False)
 def track(task: str, total: int) -> Iterator[Callable[[int], None]]:
     """Show the progress of work on `total` photos. Yields the function to call with each count done."""
     started = logged = time.monotonic()
-    done = 0
+    done, rate = 0, 0.0
     first: tuple[float, int] | None = None
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.fields[pace]}")
 
@@ -28,7 +28,7 @@ def track(task: str, total: int) -> Iterator[Callable[[int], None]]:
         bar = bars.add_task(task, total=total, pace="starting")
 
         def advance(photos: int) -> None:
-            nonlocal done, logged, first
+            nonlocal done, rate, logged, first
             done, now = min(total, done + photos), time.monotonic()
             # The rate counts from the first photos, so that the time which workers take to start stays out of it.
             if done and not first:
@@ -44,4 +44,5 @@ def track(task: str, total: int) -> Iterator[Callable[[int], None]]:
                 logged = now
 
         yield advance
-    log.info("%s: %s photos in %.0f s", task, f"{done:,}", time.monotonic() - started)
+    sustained = f", {rate:,.1f}/s once under way" if rate else ""
+    log.info("%s: %s photos in %.0f s%s", task, f"{done:,}", time.monotonic() - started, sustained)

@@ -18,6 +18,11 @@ def reduction_of(pooling: Pooling) -> Reduction:
     return "max" if pooling == "max" else "mean"
 
 
+def column_of(pooling: Pooling) -> str:
+    """Which of a photo's scores the head reads."""
+    return "embedding" if pooling == "embedding" else "probabilities"
+
+
 @dataclass
 class BusinessHead:
     pooling: Pooling

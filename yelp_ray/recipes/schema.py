@@ -15,9 +15,10 @@ from pydantic import (
 
 from yelp_ray.business.head import Pooling
 from yelp_ray.business.thresholds import Method
+from yelp_ray.defaults import MAX_STORED_SIDE
 from yelp_ray.progress import log
 
-ImageSize = Annotated[int, Field(ge=32, le=640)]
+ImageSize = Annotated[int, Field(ge=32, le=MAX_STORED_SIDE)]
 Share = Annotated[float, Field(gt=0, le=0.5)]
 
 # The names in the two write-ups, without their hyphens.

@@ -4,6 +4,7 @@ import pandas as pd
 from pyarrow import fs
 
 from yelp_ray.errors import InputError
+from yelp_ray.lookup import is_among
 from yelp_ray.sources.archives import ARCHIVE_SUFFIXES
 from yelp_ray.sources.label_sets import read_label_sets
 from yelp_ray.sources.source import MISSING, YELP_LABELS, Source, photo_id_of, stamp_of
@@ -56,7 +57,7 @@ def read_kaggle(root: Location) -> Source:
         links = read_table(file, ["photo_id", "business_id"])
         refuse_first(
             file,
-            links[~links["business_id"].isin(truth.index)],
+            links[~is_among(links["business_id"], truth.index)],
             f"business {{business_id}} is not in {LABELS}. Add its labels there, or move it to {TEST_LINKS}",
         )
         sides.append(_attach_files(links, download.require(TRAIN_PHOTOS)))
@@ -70,7 +71,7 @@ def read_kaggle(root: Location) -> Source:
         for file, rows in listings.items():
             refuse_first(
                 file,
-                rows[rows["business_id"].isin(truth.index)],
+                rows[is_among(rows["business_id"], truth.index)],
                 f"business {{business_id}} is also in {LABELS}. Keep it on one side",
             )
         unlabelled = pd.concat(rows["business_id"] for rows in listings.values()).unique()
@@ -98,12 +99,12 @@ def _list_folder(folder: Location, wanted: pd.Series) -> pd.DataFrame:
         [
             (photo_id, entry.path, stamp_of(entry))
             for entry in folder.entries(recursive=True)
-            if entry.is_file and (photo_id := photo_id_of(entry.path))
+            if (photo_id := photo_id_of(entry.path)) and entry.is_file
         ],
         columns=["photo_id", "file", "stamp"],
         dtype="str",
     )
-    found = found[found["photo_id"].isin(wanted)]
+    found = found[is_among(found["photo_id"], wanted)]
     clashes = found[found["photo_id"].duplicated(keep=False)].sort_values(["photo_id", "file"])
     if len(clashes):
         first, second = map(folder.at, clashes["file"].head(2))

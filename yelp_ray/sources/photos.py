@@ -8,9 +8,10 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from yelp_ray.defaults import MAX_STORED_SIDE
+
 MAX_PHOTO_BYTES = 128 << 20
 MAX_PHOTO_PIXELS = 210_000_000
-MAX_STORED_SIDE = 640
 MAX_KEPT_BYTES = 512 << 10
 JPEG_QUALITY = 92
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from yelp_ray.business import quality
 from yelp_ray.business.head import BusinessHead, fit_head
 from yelp_ray.business.metrics import mean_f1
 from yelp_ray.business.pooling import Pooled, with_sub_bags
+from yelp_ray.lookup import positions
 from yelp_ray.recipes.schema import Recipe
 from yelp_ray.stages.pool import pool
 from yelp_ray.stages.training_data import TrainingData
@@ -44,7 +44,7 @@ def fit_business_head(
 
     head, probabilities, decisions = fit_and_predict(~split.holdout)
     photo_scores = scores.read(["photo", "probabilities"])
-    rows = pd.Index(photo_scores["photo"].to_pandas()).get_indexer(data.pairs["photo"])
+    rows = positions(data.pairs["photo"], photo_scores["photo"])
     photo_probabilities, owners = score_matrix(photo_scores, "probabilities")[rows], data.pairs["business"].to_numpy()
     return head, {
         "businesses": {name: int(mask.sum()) for name, mask in vars(split).items()},

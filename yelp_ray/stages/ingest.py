@@ -6,6 +6,7 @@ import pandas as pd
 import pyarrow as pa
 
 from yelp_ray.errors import InputError
+from yelp_ray.lookup import is_among
 from yelp_ray.progress import log
 from yelp_ray.sources.source import MISSING, Source
 from yelp_ray.stages.photo_reading import OUTCOME_COLUMNS, read_photos
@@ -62,17 +63,17 @@ def ingest(store: Store, source: Source, max_rejected_share: float, allow_shrink
 
 def _check_shrinkage(catalog: Catalog, source: Source) -> None:
     old, new = replace(catalog), source.truth  # a copy, so that what it caches does not outlive the commit
-    labelled = new.index[new.notna().any(axis=1)]
+    was_labelled, is_labelled = old.truth.index[old.labelled], new.index[new.notna().any(axis=1)]
     for what, before, now in (
         ("photo links", old.links.count(), len(source.links)),
         ("photo files", old.files.count() + old.rejects.count(), len(source.files)),
         ("businesses", old.businesses.count(), len(new)),
         (
             "links of labelled businesses",
-            old.labelled[old.pairs["business"]].sum(),
-            source.links["business_id"].isin(labelled).sum(),
+            is_among(old.links.read(["business_id"])["business_id"], was_labelled).sum(),
+            is_among(source.links["business_id"], is_labelled).sum(),
         ),
-        ("labelled businesses", old.labelled.sum(), len(labelled)),
+        ("labelled businesses", len(was_labelled), len(is_labelled)),
     ):
         if now < (1 - MAX_SHRINKAGE) * before:
             raise InputError(

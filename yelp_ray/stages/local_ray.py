@@ -37,6 +37,8 @@ _PRIVATE_ENVIRONMENT = {
     # One machine is never preempted apart from its driver, and the watcher is one more process to start.
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    # Ray lets a worker go after one idle second, and the next epoch or stage then waits two for another.
+    "RAY_idle_worker_killing_time_threshold_ms": "60000",
 }
 
 

@@ -1,10 +1,13 @@
 """The Ray Data part of ingest: read source files, check them, and write each distinct photo once."""
 
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import ray
@@ -16,15 +19,18 @@ from yelp_ray.progress import track
 from yelp_ray.sources.archives import read_members
 from yelp_ray.sources.photos import MAX_PHOTO_BYTES, Photo, UnreadablePhoto, normalise
 from yelp_ray.sources.source import MISSING, photo_id_of
-from yelp_ray.stages.datasets import dataset_of, pieces
+from yelp_ray.stages.claims import Claims
+from yelp_ray.stages.datasets import cpus, dataset_of, pieces
 from yelp_ray.stages.mailbox import start_beside_driver
 from yelp_ray.stages.session import connect
 from yelp_ray.store import schemas
 from yelp_ray.store.location import Location
 from yelp_ray.store.table import DataFile, Table, write_file
 
-BUCKET_READS_AT_ONCE = 16
-ARCHIVE_BATCH_BYTES = 8 << 20
+READS_AHEAD = 8
+# A core idles for a moment between two tasks, so each should last a second or two.
+MAX_FILES_PER_TASK = 12
+ARCHIVE_BATCH_BYTES = 30 << 20
 
 OUTCOME_COLUMNS = ["file", "stamp", "photo", "reason"]
 # `stamp` is set only where the file must be tried again next time. `written` describes a new Parquet file.
@@ -32,16 +38,6 @@ _OUTCOME = pa.schema(
     {name: pa.string() for name in OUTCOME_COLUMNS}
     | {"written": pa.struct({"name": pa.string(), "size": pa.int64(), "rows": pa.int64()})}
 )
-
-
-class Claims:
-    """Decides which of the files that hold the same photo stores it. A retried task gets the same answer."""
-
-    def __init__(self, stored: pa.ChunkedArray) -> None:
-        self._owners: dict[str, str | None] = dict.fromkeys(stored.to_pylist())
-
-    def claim(self, files_by_photo: dict[str, str]) -> list[str]:
-        return [photo for photo, file in files_by_photo.items() if self._owners.setdefault(photo, file) == file]
 
 
 def read_photos(root: Location, files: pd.DataFrame, photos: Table) -> tuple[pd.DataFrame, list[DataFile]]:
@@ -55,8 +51,11 @@ def read_photos(root: Location, files: pd.DataFrame, photos: Table) -> tuple[pd.
     if len(loose):
         # Training reads whole Parquet files, so each must hold a mix of businesses.
         mixed = loose.iloc[uniform(loose["file"].to_list(), "mix").argsort()]
+        per_task = schemas.PHOTOS_PER_FILE * int(
+            np.clip(len(mixed) / schemas.PHOTOS_PER_FILE / (4 * cpus()), 1, MAX_FILES_PER_TASK)
+        )
         datasets.append(
-            dataset_of(pieces(mixed, schemas.PHOTOS_PER_FILE)).map_batches(
+            dataset_of(pieces(mixed, per_task)).map_batches(
                 _store_loose_files, batch_size=None, batch_format="pyarrow", fn_kwargs={"root": root, **sink}
             )
         )
@@ -103,29 +102,36 @@ def _stream_archive(wanted: pd.DataFrame, root: Location) -> Iterator[pa.Table]:
 
 
 def _store_members(members: pa.Table, folder: Location, claims: ActorHandle) -> Iterator[pa.Table]:
-    for start in range(0, members.num_rows, schemas.PHOTOS_PER_FILE):
-        rows = members.slice(start, schemas.PHOTOS_PER_FILE).to_pylist()
-        yield _store((_check(row["file"], row["content"]) for row in rows), folder, claims)
+    yield from _store(map(_check, members["file"].to_pylist(), members["content"].to_pylist()), folder, claims)
 
 
-def _store_loose_files(files: pa.Table, root: Location, folder: Location, claims: ActorHandle) -> pa.Table:
-    with ThreadPoolExecutor(1 if root.is_local else BUCKET_READS_AT_ONCE) as threads:
-        return _store(threads.map(_read_and_check, map(root.at, files["file"].to_pylist())), folder, claims)
+def _store_loose_files(files: pa.Table, root: Location, folder: Location, claims: ActorHandle) -> Iterator[pa.Table]:
+    paths = files["file"].to_pylist()
+    yield from _store(map(_check_when_read, paths, _read_ahead(map(root.at, paths))), folder, claims)
+
+
+def _read_ahead(files: Iterable[Location]) -> Iterator[Future[bytes]]:
+    """Even a local disk takes as long to find a file as the check does. Few reads wait, since each may be large."""
+    with ThreadPoolExecutor(READS_AHEAD) as threads:
+        reads: deque[Future[bytes]] = deque()
+        for file in files:
+            reads.append(threads.submit(file.read_start, MAX_PHOTO_BYTES + 1))
+            if len(reads) > READS_AHEAD:
+                yield reads.popleft()
+        yield from reads
 
 
 Checked = tuple[dict[str, Any], Photo | None]
 
 
-def _read_and_check(file: Location) -> Checked:
+def _check_when_read(file: str, read: Future[bytes]) -> Checked:
     """Other errors, such as an outage, are no fault of the photo and stop the job."""
     try:
-        with file.filesystem.open_input_file(file.path) as stream:
-            content = stream.read(min(stream.size(), MAX_PHOTO_BYTES + 1))
+        return _check(file, read.result())
     except FileNotFoundError:
-        return {"file": file.path, "stamp": MISSING, "reason": MISSING}, None
+        return {"file": file, "stamp": MISSING, "reason": MISSING}, None
     except PermissionError:
-        return {"file": file.path, "stamp": "unread", "reason": "permission denied"}, None
-    return _check(file.path, content)
+        return {"file": file, "stamp": "unread", "reason": "permission denied"}, None
 
 
 def _check(file: str, content: bytes) -> Checked:
@@ -136,7 +142,12 @@ def _check(file: str, content: bytes) -> Checked:
     return {"file": file, "photo": content_hash(photo.jpeg)}, photo
 
 
-def _store(checked: Iterable[Checked], folder: Location, claims: ActorHandle) -> pa.Table:
+def _store(checked: Iterator[Checked], folder: Location, claims: ActorHandle) -> Iterator[pa.Table]:
+    while batch := list(islice(checked, schemas.PHOTOS_PER_FILE)):
+        yield _write_new_photos(batch, folder, claims)
+
+
+def _write_new_photos(checked: list[Checked], folder: Location, claims: ActorHandle) -> pa.Table:
     outcomes, photos, files = [], {}, {}
     for outcome, photo in checked:
         outcomes.append(outcome)

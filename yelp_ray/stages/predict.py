@@ -35,16 +35,10 @@ def predict(store: Store, catalog: Catalog, model: Model, scores: Table) -> Pred
 
     if len(missing := absent_from(scores, catalog.photos)):
         raise InputError(
-            f"Model {model.id} has not scored {len(missing):,} photos. Run `yelp-ray score --model {model.id}` first."
+            f"Model {model.id} has not scored {len(missing):,} photos. Run `yelp-ray score --model {model.id}` first, "
+            "and give both commands the same --photo-budget, if any."
         )
-    head, businesses = model.head, len(catalog.truth)
-    evidence = Pooled(np.empty(0, int), np.empty(0, int), np.empty((0, len(model.labels))))
-    if len(catalog.pairs):
-        evidence = pool(scores, catalog.pairs.rename(columns={"business": "bag"}), head.pooling, head.evidence)
-    probabilities, decisions = head.predict(evidence, businesses)
-    photos = np.zeros(businesses, np.int32)
-    photos[evidence.bags] = evidence.counts
-
+    photos, probabilities, decisions = decide(catalog, model, scores)
     names = np.array(model.labels)
     columns = {
         "business_id": catalog.truth.index.to_list(),
@@ -52,17 +46,33 @@ def predict(store: Store, catalog: Catalog, model: Model, scores: Table) -> Pred
         "probabilities": list(probabilities.astype(np.float32)),
         "photos": photos,
         "fallback": photos == 0,
-        "model": [model.id] * businesses,
+        "model": [model.id] * len(photos),
     }
     rows = pa.table(columns, schema=table.schema)
-    sources = {"businesses": catalog.businesses.version, "scores": scores.version}
-    table.replace(rows, sources | {"ingests": catalog.businesses.writes})  # `gc` moves versions, but not this count
+    table.replace(rows, {"businesses": catalog.businesses.version, "scores": scores.version, **_inputs(catalog)})
     return Predicted(table, rows)
+
+
+def decide(catalog: Catalog, model: Model, scores: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each business's number of photos, probabilities and decisions."""
+    head, businesses = model.head, len(catalog.truth)
+    evidence = Pooled(np.empty(0, int), np.empty(0, int), np.empty((0, len(model.labels))))
+    if len(catalog.pairs):
+        evidence = pool(scores, catalog.pairs.rename(columns={"business": "bag"}), head.pooling, head.evidence)
+    probabilities, decisions = head.predict(evidence, businesses)
+    photos = np.zeros(businesses, np.int32)
+    photos[evidence.bags] = evidence.counts
+    return photos, probabilities, decisions
 
 
 def is_current(predictions: Table, catalog: Catalog, model: Model) -> bool:
     made_by = predictions.read(["model"])["model"].unique().to_pylist()
-    return made_by == [model.id] and predictions.marker("ingests") == catalog.businesses.writes
+    return made_by == [model.id] and all(predictions.marker(name) == n for name, n in _inputs(catalog).items())
+
+
+def _inputs(catalog: Catalog) -> dict[str, int]:
+    """`gc` moves versions, but not the count of ingests."""
+    return {"ingests": catalog.businesses.writes, "photo_budget": catalog.photo_budget or 0}
 
 
 def decisions_of(rows: pa.Table, labels: list[str]) -> pd.DataFrame:

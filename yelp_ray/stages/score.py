@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,10 @@ import ray.data
 from yelp_ray.progress import track
 from yelp_ray.stages.datasets import dataset_of, pieces
 from yelp_ray.stages.plan import Placement, Plan
-from yelp_ray.store import models, schemas
+from yelp_ray.store import schemas
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
+from yelp_ray.store.models import StoredNetwork
 from yelp_ray.store.photos import absent_from, locate, read_jpegs
 from yelp_ray.store.scores import scores_table
 from yelp_ray.store.store import Store
@@ -35,9 +37,7 @@ class Scored:
     """Scored by this call."""
 
 
-def score(
-    store: Store, catalog: Catalog, network: models.StoredNetwork, plan: Plan, photos: pd.Index | None = None
-) -> Scored:
+def score(store: Store, catalog: Catalog, network: StoredNetwork, plan: Plan, photos: pd.Index | None = None) -> Scored:
     """Score `photos`, or all of the catalog's."""
     scored = Scored(store.scores(network.id), 0)
     # There is a second round only if `gc` has meanwhile dropped the score of a photo that came back.
@@ -47,7 +47,7 @@ def score(
     return scored
 
 
-def _score_into(table: Table, stored: Table, pending: pd.Index, network: models.StoredNetwork, plan: Plan) -> None:
+def _score_into(table: Table, stored: Table, pending: pd.Index, network: StoredNetwork, plan: Plan) -> None:
     replace(plan.scoring(), workers=1).wait_for_room()
     places = locate(stored, pending).sort_values(["file", "row"])
     dataset = scoring_dataset(stored.folder, places, network, plan.scoring(), plan.asked.score_batch_size)
@@ -72,7 +72,7 @@ def _commit(table: Table, parts: list[pa.Table]) -> None:
 def scoring_dataset(
     folder: Location,
     places: pd.DataFrame,
-    network: models.StoredNetwork,
+    network: StoredNetwork,
     placement: Placement,
     batch_size: int,
 ) -> ray.data.Dataset:
@@ -83,9 +83,7 @@ def scoring_dataset(
     # A growing or damaged cluster may hold fewer actors than the plan. But none is let go while it waits for data.
     dataset.context.autoscaling_config.actor_pool_util_downscaling_threshold = -1
     workers = min(placement.workers, len(work))
-    pool = ray.data.ActorPoolStrategy(
-        min_size=1, initial_size=workers, max_size=workers, max_tasks_in_flight_per_actor=2
-    )
+    pool = partial(ray.data.ActorPoolStrategy, min_size=1, initial_size=workers, max_size=workers)
     if not placement.gpus:
         # Decoding is light beside a CPU's network, and pixels that stay in the actor need no copy.
         return dataset.map_batches(
@@ -93,7 +91,7 @@ def scoring_dataset(
             fn_constructor_args=[network, placement.threads, folder, size],
             batch_size=None,
             batch_format="pandas",
-            compute=pool,
+            compute=pool(max_tasks_in_flight_per_actor=2),
             num_cpus=placement.cpus,
         )
     decoded = dataset.map_batches(_load, fn_args=[folder, size], batch_size=None, batch_format="pandas", num_cpus=1)
@@ -101,7 +99,9 @@ def scoring_dataset(
         GpuScorer,
         fn_constructor_args=[network, placement.device, batch_size],
         batch_size=len(work[0]),
-        compute=pool,
+        compute=pool(
+            max_tasks_in_flight_per_actor=4, max_concurrent_calls_per_actor=2, enable_true_multi_threading=True
+        ),
         num_cpus=0,
         num_gpus=1,
     )
@@ -112,11 +112,8 @@ def _load(places: pd.DataFrame, folder: Location, size: int) -> dict[str, np.nda
 
 
 class CpuScorer:
-    def __init__(self, network: models.StoredNetwork, threads: int, folder: Location, size: int) -> None:
-        from yelp_ray.vision.openvino_engine import OpenVinoEngine, read_graph
-
-        files = (network.folder / name for name in (models.OPENVINO_GRAPH, models.OPENVINO_WEIGHTS))
-        self._engine = OpenVinoEngine(read_graph(*(file.read_bytes() for file in files)), threads)
+    def __init__(self, network: StoredNetwork, threads: int, folder: Location, size: int) -> None:
+        self._engine = network.cpu_engine(threads)
         self._folder, self._size = folder, size
 
     def __call__(self, places: pd.DataFrame) -> pa.Table:
@@ -125,12 +122,11 @@ class CpuScorer:
 
 
 class GpuScorer:
-    def __init__(self, network: models.StoredNetwork, device: str, batch_size: int) -> None:
+    def __init__(self, network: StoredNetwork, device: str, batch_size: int) -> None:
         from yelp_ray.vision.devices import open_device
-        from yelp_ray.vision.network import ScoringNetwork
         from yelp_ray.vision.torch_engine import TorchEngine
 
-        loaded = ScoringNetwork.load(network.card, (network.folder / models.NETWORK_WEIGHTS).read_bytes())
+        loaded = network.torch_network()
         self._engine = TorchEngine(loaded, open_device(device, threads=1), max(1, batch_size // loaded.crops))
 
     def __call__(self, batch: dict[str, np.ndarray]) -> pa.Table:

@@ -35,7 +35,7 @@ def train(store: Store, catalog: Catalog, recipe: Recipe, plan: Plan, also_score
         network = store.network(data.network_id(recipe))
         if not network.exists():
             _make_network(store, data, recipe, plan, network)
-        photos = pd.Index(data.pairs["photo"].unique()) if also_score is None else also_score
+        photos = pd.Index(data.pairs["photo"]).append([] if also_score is None else also_score).unique()
         scored = score(store, catalog, network, plan, photos)
         head, figures = fit_business_head(data, recipe, network, scored.table)
         card = {

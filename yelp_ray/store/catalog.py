@@ -1,12 +1,14 @@
 """The ingested businesses and their photos, as of one finished ingest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from yelp_ray.errors import InputError
+from yelp_ray.lookup import positions
 from yelp_ray.store import schemas
 from yelp_ray.store.location import Location
 from yelp_ray.store.table import Table
@@ -25,6 +27,7 @@ class Catalog:
     rejects: Table
     photo_table: Table
     """Opened now, so that a long job keeps its photos when `gc` drops them from later versions."""
+    photo_budget: int | None = None
 
     @classmethod
     def open(cls, root: Location) -> "Catalog":
@@ -55,21 +58,34 @@ class Catalog:
     @cached_property
     def pairs(self) -> pd.DataFrame:
         """Each distinct readable `photo` of each `business` (a row number of `truth`), once."""
-        links = self.links.read(["business_id", "photo"]).drop_null().to_pandas().drop_duplicates()
-        business = self.truth.index.get_indexer(links["business_id"])
-        return pd.DataFrame({"business": business, "photo": links["photo"].array})
+        links = self.links.read(["business_id", "photo"]).drop_null()
+        pairs = {"business": positions(links["business_id"], self.truth.index), "photo": links["photo"].to_pandas()}
+        return pd.DataFrame(pairs).drop_duplicates(ignore_index=True)
 
     @cached_property
     def photos(self) -> pd.Index:
         return pd.Index(self.pairs["photo"].unique())
 
+    def within(self, photo_budget: int | None) -> "Catalog":
+        """A view in which each business has at most this many photos.
+
+        They are those with the lowest hashes, so businesses that share photos choose the same ones, night after night.
+        """
+        if photo_budget is None:
+            return self
+        if photo_budget < 1:
+            raise InputError("--photo-budget must be at least 1.")
+        view = replace(self, photo_budget=photo_budget)
+        view.truth, view.pairs = self.truth, self.pairs.sort_values("photo").groupby("business").head(photo_budget)
+        return view
+
 
 def businesses_table(truth: pd.DataFrame) -> pa.Table:
     """The stored form of `Catalog.truth`."""
+    values, names = truth.to_numpy(np.float32), truth.columns.to_list()
+    cells = np.where(np.isnan(values), np.array(None), values == 1).tolist()
+    known = ~np.isnan(values).all(axis=1)
     labels = [
-        None
-        if np.isnan(row).all()
-        else [(name, None if np.isnan(value) else bool(value)) for name, value in zip(truth, row, strict=True)]
-        for row in truth.to_numpy(np.float32)
+        list(zip(names, row, strict=True)) if any_known else None for row, any_known in zip(cells, known, strict=True)
     ]
     return pa.table({"business_id": truth.index.to_list(), "labels": labels}, schema=schemas.BUSINESSES)

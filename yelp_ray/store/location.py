@@ -84,6 +84,10 @@ class Location:
         with self.filesystem.open_input_stream(self.path, compression=None) as stream:
             return stream.read()
 
+    def read_start(self, limit: int) -> bytes:
+        with self.filesystem.open_input_file(self.path) as stream:
+            return stream.read(min(stream.size(), limit))
+
     def write_bytes(self, content: bytes) -> None:
         """Replace the file in one step: a reader sees the old content or the new."""
         if not self.is_local:

@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from safetensors import numpy as safetensors
 
 from yelp_ray.business.head import BusinessHead
 from yelp_ray.errors import InputError
 from yelp_ray.store.location import Location
+
+if TYPE_CHECKING:
+    from yelp_ray.vision.network import ScoringNetwork
+    from yelp_ray.vision.openvino_engine import OpenVinoEngine
 
 FORMAT_VERSION = 1
 
@@ -42,6 +46,18 @@ class StoredNetwork:
 
     def exists(self) -> bool:
         return (self.folder / NETWORK_CARD).exists()
+
+    # Each of these imports its own library, which is slow, and which the other's users do not need.
+    def cpu_engine(self, threads: int) -> "OpenVinoEngine":
+        from yelp_ray.vision.openvino_engine import OpenVinoEngine, read_graph
+
+        files = (self.folder / name for name in (OPENVINO_GRAPH, OPENVINO_WEIGHTS))
+        return OpenVinoEngine(read_graph(*(file.read_bytes() for file in files)), threads)
+
+    def torch_network(self) -> "ScoringNetwork":
+        from yelp_ray.vision.network import ScoringNetwork
+
+        return ScoringNetwork.load(self.card, (self.folder / NETWORK_WEIGHTS).read_bytes())
 
 
 @dataclass

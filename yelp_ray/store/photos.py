@@ -5,28 +5,28 @@ import pandas as pd
 import pyarrow as pa
 
 from yelp_ray.errors import YelpRayError
+from yelp_ray.lookup import is_among, positions
 from yelp_ray.store.location import Location
 from yelp_ray.store.table import Table, read_file
 
 
 def absent_from(table: Table, photos: pd.Index) -> pd.Index:
     """Those of `photos` that have no row in this table of photos or of scores."""
-    return photos[pd.Index(table.read(["photo"])["photo"].to_pandas()).get_indexer(photos) < 0]
+    return photos[~is_among(photos, table.read(["photo"])["photo"])]
 
 
 def locate(table: Table, photos: pd.Index | pd.Series) -> pd.DataFrame:
     """The `file` and `row` that hold each `photo`, in the order given."""
     parts = table.read_each(["photo"])
     sizes = [file.rows for file in parts]
-    stored = pd.Index(pa.chunked_array([part["photo"] for part in parts.values()], pa.string()).to_pandas())
-    found = stored.get_indexer(photos)
+    found = positions(photos, pa.chunked_array([part["photo"] for part in parts.values()], pa.string()))
     if (found < 0).any():
         raise YelpRayError(f"{(found < 0).sum():,} photos are no longer in {table.folder}. Run ingest again.")
     file = np.repeat(np.arange(len(parts)), sizes)[found]
     return pd.DataFrame(
         {
             "photo": photos.array,
-            "file": pd.Index([part.name for part in parts])[file],
+            "file": pd.Categorical.from_codes(file, pd.Index([part.name for part in parts])),
             "row": found - np.cumsum([0, *sizes])[file],
         }
     )
@@ -36,8 +36,8 @@ def read_jpegs(folder: Location, places: pd.DataFrame) -> list[bytes]:
     """The bytes of the photos that `locate` found, in the order given. Each file is read once."""
     jpegs = [b""] * len(places)
     rows = places["row"].to_numpy()
-    for file, positions in places.groupby("file").indices.items():
+    for file, wanted in places.groupby("file").indices.items():
         column = read_file(folder / file, ["jpeg"])["jpeg"]
-        for position in positions:
+        for position in wanted:
             jpegs[position] = column[rows[position]].as_py()
     return jpegs

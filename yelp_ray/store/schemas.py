@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 PHOTOS_PER_FILE = 256
-SCORES_PER_FILE = 32_768
+SCORES_PER_FILE = 16_384
 
 _TEXT = pa.string()
 

@@ -1,6 +1,7 @@
 """What differs between a CPU and a GPU."""
 
 import warnings
+from functools import cache
 
 import numpy as np
 import torch
@@ -31,4 +32,17 @@ def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """Start the transfer without waiting for it."""
     with warnings.catch_warnings(action="ignore"):  # Ray's buffers are read-only, and we only read
         tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    if device.type != "cuda":
+        return tensor
+    # On a stream of its own, the copy runs while the GPU still computes the batch before.
+    computing, copying = torch.cuda.current_stream(device), _copy_stream(device)
+    with torch.cuda.stream(copying):
+        tensor = tensor.pin_memory().to(device, non_blocking=True)
+    computing.wait_stream(copying)
+    tensor.record_stream(computing)
+    return tensor
+
+
+@cache
+def _copy_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)

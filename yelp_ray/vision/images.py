@@ -1,12 +1,25 @@
 """From stored JPEG bytes to uint8 batches, shaped (photos, height, width, RGB)."""
 
+import io
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from PIL import Image
+
+from yelp_ray.defaults import MAX_STORED_SIDE
 
 # Parallelism comes from Ray's processes.
 cv2.setNumThreads(0)
+
+# Bilinear resizing skips pixels when it shrinks by more than this. The decoder then shrinks first.
+MAX_BILINEAR_RATIO = 3
+_REDUCTIONS = {
+    1: 0,
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
+}
 
 
 def uncropped_size(size: int) -> int:
@@ -40,9 +53,16 @@ def decode_augmented(jpegs: Sequence[bytes], size: int, rng: np.random.Generator
 
 
 def _decode_into(jpeg: bytes, image: np.ndarray) -> None:
-    pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | _reduction(jpeg, MAX_BILINEAR_RATIO * len(image))
+    pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), flags)
     if pixels is None:
         raise ValueError("A stored photo is not a JPEG.")
-    # Bilinear resizing is several times faster, but skips pixels when it shrinks a lot.
-    interpolation = cv2.INTER_AREA if max(pixels.shape) > 3 * len(image) else cv2.INTER_LINEAR
-    cv2.resize(pixels, image.shape[:2], dst=image, interpolation=interpolation)
+    cv2.resize(pixels, image.shape[:2], dst=image, interpolation=cv2.INTER_LINEAR)
+
+
+def _reduction(jpeg: bytes, longest_allowed: int) -> int:
+    """OpenCV's flag for the scale. Despite its name, it leaves colour to the other flags."""
+    if longest_allowed >= MAX_STORED_SIDE:
+        return 0
+    longest = max(Image.open(io.BytesIO(jpeg)).size)
+    return next(flag for factor, flag in _REDUCTIONS.items() if longest <= factor * longest_allowed)

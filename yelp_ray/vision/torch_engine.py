@@ -8,6 +8,8 @@ from yelp_ray.vision.network import ScoringNetwork
 
 
 class TorchEngine:
+    """Call it from two threads: one then pins and sends its batch while the other waits for its results."""
+
     def __init__(self, network: ScoringNetwork, device: torch.device, batch_size: int) -> None:
         self._network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._device = device
