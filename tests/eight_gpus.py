@@ -47,7 +47,7 @@ job = make_job(store, data, places, recipe.members()[0], replace(plan.training()
 
 score.GpuScorer = Scorer
 scored = score.scoring_dataset(
-    job.photos_folder, places.head(64), store.model().network, plan.scoring(), 256
+    job.photos_folder, places.head(128), store.model().network, plan.scoring(), 256
 ).take_all()
 
 trainer._work = lambda _: meet("train")

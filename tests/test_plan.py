@@ -93,7 +93,7 @@ def test_each_stage_takes_all_of_eight_logical_gpus(store, tmp_path):
     script = Path(__file__).with_name("eight_gpus.py")
     result = subprocess.run([sys.executable, script, store, marks], capture_output=True, text=True, timeout=500)
     assert result.returncode == 0, result.stderr[-3000:]
-    assert json.loads(result.stdout.splitlines()[-1])["scored"] == 64
+    assert json.loads(result.stdout.splitlines()[-1])["scored"] == 128
     assert {mark.name for mark in marks.iterdir()} == {
         f"{s}-{gpu}" for s in ("train", "score", "tune") for gpu in range(8)
     }

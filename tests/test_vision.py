@@ -63,6 +63,13 @@ def test_openvino_agrees_with_torch(name, crops):
     )
 
 
+def test_a_photos_scores_do_not_depend_on_its_batch():
+    graph = openvino_export.convert(scoring_network(pretrained("resnet18", 32), 32))
+    engine, images = OpenVinoEngine(graph, threads=2), decode(JPEGS, 32)
+    for together, apart in zip(engine(images), engine(images[17:20]), strict=True):
+        np.testing.assert_allclose(together[17:20], apart, atol=1e-6)
+
+
 def test_int8_agrees_with_torch_and_the_check_catches_one_that_does_not():
     network, images = scoring_network(pretrained("resnet18", 96), 96), decode(JPEGS, 96)
     graph = openvino_export.convert(network)

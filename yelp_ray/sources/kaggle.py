@@ -1,5 +1,7 @@
 """The download of Kaggle's Yelp Restaurant Photo Classification, as it comes or unpacked."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pandas as pd
 from pyarrow import fs
 
@@ -60,7 +62,7 @@ def read_kaggle(root: Location) -> Source:
             links[~is_among(links["business_id"], truth.index)],
             f"business {{business_id}} is not in {LABELS}. Add its labels there, or move it to {TEST_LINKS}",
         )
-        sides.append(_attach_files(links, download.require(TRAIN_PHOTOS)))
+        sides.append((links, download.require(TRAIN_PHOTOS)))
 
     if has_test:
         file = download.require(TEST_LINKS)
@@ -76,9 +78,11 @@ def read_kaggle(root: Location) -> Source:
             )
         unlabelled = pd.concat(rows["business_id"] for rows in listings.values()).unique()
         truth = truth.reindex(truth.index.append(pd.Index(unlabelled)))
-        sides.append(_attach_files(links, download.require(TEST_PHOTOS)))
+        sides.append((links, download.require(TEST_PHOTOS)))
 
-    links, files = (pd.concat(tables, ignore_index=True) for tables in zip(*sides, strict=True))
+    with ThreadPoolExecutor() as threads:  # listing the files is most of a night without changes
+        attached = list(threads.map(lambda side: _attach_files(*side), sides))
+    links, files = (pd.concat(tables, ignore_index=True) for tables in zip(*attached, strict=True))
     return Source(root, truth.sort_index(), links, files)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 from pyarrow import fs
 
+from yelp_ray.lookup import is_among
 from yelp_ray.store.location import Location
 
 YELP_LABELS = (
@@ -35,6 +36,14 @@ class Source:
     """`business_id`, `photo_id`, and the `file` that holds the photo."""
     files: pd.DataFrame
     """`file`, `photo_id`, `stamp` (or MISSING), and the `archive` that it is in (or "")."""
+
+    @property
+    def labelled(self) -> pd.Index:
+        return self.truth.index[self.truth.notna().any(axis=1)]
+
+    @property
+    def labelled_links(self) -> pd.DataFrame:
+        return self.links[is_among(self.links["business_id"], self.labelled)]
 
 
 def stamp_of(file: fs.FileInfo) -> str:

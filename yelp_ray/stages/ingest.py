@@ -41,7 +41,8 @@ def ingest(store: Store, source: Source, max_rejected_share: float, allow_shrink
     to_read = files[is_new & files["reason"].isna()]
     written: list[DataFile] = []
     if len(to_read):
-        outcomes, written = read_photos(source.root, to_read, photos)
+        is_labelled = is_among(to_read["file"], source.labelled_links["file"])
+        outcomes, written = read_photos(source.root, to_read.assign(is_labelled=is_labelled), photos)
         outcomes = outcomes.set_index("file").reindex(to_read["file"]).set_axis(to_read.index)
         outcomes.loc[outcomes["photo"].isna() & outcomes["reason"].isna(), "reason"] = MISSING
         outcomes["stamp"] = outcomes["stamp"].fillna(to_read["stamp"])
@@ -62,18 +63,18 @@ def ingest(store: Store, source: Source, max_rejected_share: float, allow_shrink
 
 
 def _check_shrinkage(catalog: Catalog, source: Source) -> None:
-    old, new = replace(catalog), source.truth  # a copy, so that what it caches does not outlive the commit
-    was_labelled, is_labelled = old.truth.index[old.labelled], new.index[new.notna().any(axis=1)]
+    old = replace(catalog)  # a copy, so that what it caches does not outlive the commit
+    was_labelled = old.truth.index[old.labelled]
     for what, before, now in (
         ("photo links", old.links.count(), len(source.links)),
         ("photo files", old.files.count() + old.rejects.count(), len(source.files)),
-        ("businesses", old.businesses.count(), len(new)),
+        ("businesses", old.businesses.count(), len(source.truth)),
         (
             "links of labelled businesses",
             is_among(old.links.read(["business_id"])["business_id"], was_labelled).sum(),
-            is_among(source.links["business_id"], is_labelled).sum(),
+            len(source.labelled_links),
         ),
-        ("labelled businesses", len(was_labelled), len(is_labelled)),
+        ("labelled businesses", len(was_labelled), len(source.labelled)),
     ):
         if now < (1 - MAX_SHRINKAGE) * before:
             raise InputError(

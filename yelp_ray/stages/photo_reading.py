@@ -47,10 +47,10 @@ def read_photos(root: Location, files: pd.DataFrame, photos: Table) -> tuple[pd.
     sink = {"folder": photos.folder, "claims": claims}
 
     datasets = []
-    loose = files.loc[files["archive"] == "", ["file"]]
+    loose = files.loc[files["archive"] == "", ["file", "is_labelled"]]
     if len(loose):
-        # Training reads whole Parquet files, so each must hold a mix of businesses.
-        mixed = loose.iloc[uniform(loose["file"].to_list(), "mix").argsort()]
+        # Training reads whole Parquet files, so each must hold a mix of businesses, and better none without labels.
+        mixed = loose[["file"]].iloc[np.lexsort([uniform(loose["file"].to_list(), "mix"), loose["is_labelled"]])]
         per_task = schemas.PHOTOS_PER_FILE * int(
             np.clip(len(mixed) / schemas.PHOTOS_PER_FILE / (4 * cpus()), 1, MAX_FILES_PER_TASK)
         )

@@ -25,7 +25,7 @@ from yelp_ray.vision.images import decode, scoring_size
 # A killed run loses at most the work since its last commit.
 COMMIT_INTERVAL_S = 60
 
-PHOTOS_PER_TASK = (8, 256)
+PHOTOS_PER_TASK = (16, 32, 64, 128, 256)  # whole batches of any OpenVINO graph
 # With this many tasks each, the actors finish at nearly the same moment.
 TASKS_PER_WORKER = 32
 
@@ -77,7 +77,8 @@ def scoring_dataset(
     batch_size: int,
 ) -> ray.data.Dataset:
     size = scoring_size(network.card["image_size"], network.card["crops"])
-    per_task = int(np.clip(len(places) // (placement.workers * TASKS_PER_WORKER), *PHOTOS_PER_TASK))
+    even_share = len(places) / (placement.workers * TASKS_PER_WORKER)
+    per_task = min(PHOTOS_PER_TASK, key=lambda size: abs(size - even_share))
     work = pieces(places, min(per_task, batch_size))
     dataset = dataset_of(work)
     # A growing or damaged cluster may hold fewer actors than the plan. But none is let go while it waits for data.

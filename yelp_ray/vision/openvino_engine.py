@@ -8,8 +8,14 @@ def read_graph(xml: bytes, weights: bytes) -> openvino.Model:
     return openvino.Core().read_model(xml, weights)
 
 
+def whole_batches(images: np.ndarray, size: int) -> list[np.ndarray]:
+    """A graph takes one batch size, so the last batch is filled up with repeats."""
+    batches = [images[start : start + size] for start in range(0, len(images), size)]
+    return [batch if len(batch) == size else np.resize(batch, (size, *batch.shape[1:])) for batch in batches]
+
+
 class OpenVinoEngine:
-    """Runs one photo on each of `threads` cores at a time: the fastest way, and the same for any batch.
+    """Runs one of the graph's own batches on each of `threads` cores, so a photo's scores never depend on the rest.
 
     What is not int8 runs in bf16 where the processor has it, and in fp32 elsewhere.
     """
@@ -22,15 +28,15 @@ class OpenVinoEngine:
 
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities and embeddings of a uint8 batch."""
-        probabilities, embeddings = (
-            np.empty((len(images), output.shape[1]), np.float32) for output in self._model.outputs
-        )
+        batches = whole_batches(images, self._model.input().shape[0])
+        results = {}
 
-        def collect(request: openvino.InferRequest, row: int) -> None:
-            probabilities[row], embeddings[row] = (tensor.data[0] for tensor in request.output_tensors)
+        def collect(request: openvino.InferRequest, number: int) -> None:
+            results[number] = [tensor.data.copy() for tensor in request.output_tensors]
 
         self._requests.set_callback(collect)
-        for row in range(len(images)):
-            self._requests.start_async(images[row : row + 1], row)
+        for number, batch in enumerate(batches):
+            self._requests.start_async(batch, number)
         self._requests.wait_all()
-        return probabilities, embeddings
+        probabilities, embeddings = (np.concatenate([results[n][output] for n in sorted(results)]) for output in (0, 1))
+        return probabilities[: len(images)], embeddings[: len(images)]

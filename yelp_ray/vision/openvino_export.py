@@ -15,14 +15,18 @@ from openvino import opset13 as ops
 
 from yelp_ray.vision.images import scoring_size
 from yelp_ray.vision.network import ScoringNetwork
-from yelp_ray.vision.openvino_engine import OpenVinoEngine
+from yelp_ray.vision.openvino_engine import OpenVinoEngine, whole_batches
+
+# On small images a core waits for weights, unless several photos share each reading of them.
+SMALL_IMAGE_SIZE, SMALL_IMAGES_AT_ONCE = 160, 16
 
 
 def convert(network: ScoringNetwork) -> openvino.Model:
     side = scoring_size(network.image_size, network.crops)
-    photo = torch.zeros(1, side, side, 3, dtype=torch.uint8)
+    is_small = network.image_size <= SMALL_IMAGE_SIZE and network.crops == 1
+    photos = torch.zeros(SMALL_IMAGES_AT_ONCE if is_small else 1, side, side, 3, dtype=torch.uint8)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        return openvino.convert_model(network, example_input=photo, input=list(photo.shape))
+        return openvino.convert_model(network, example_input=photos, input=list(photos.shape))
 
 
 def quantise(graph: openvino.Model, images: np.ndarray) -> openvino.Model:
@@ -34,10 +38,11 @@ def quantise(graph: openvino.Model, images: np.ndarray) -> openvino.Model:
         nncf.set_log_level(logging.ERROR)
         # Attention, the head and the final normalisation cost little time, and much accuracy in int8.
         sensitive = ["MatMul", "ScaledDotProductAttention", "ReduceL2", "ReduceMean", "ReduceSum", "Divide"]
+        batches = whole_batches(images, graph.input().shape[0])
         quantised = nncf.quantize(
             graph,
-            nncf.Dataset(list(images[:, None])),
-            subset_size=len(images),
+            nncf.Dataset(batches),
+            subset_size=len(batches),
             ignored_scope=nncf.IgnoredScope(types=sensitive, validate=False),
         )
     return _without_mean_error(quantised, graph, images)
