@@ -8,6 +8,9 @@ from yelp_ray.business import metrics
 from yelp_ray.business.split import Split
 from yelp_ray.business.thresholds import fit_thresholds
 
+# On hundreds of thousands of photos the search would go on for minutes, for gains in the sixth decimal.
+MAX_THRESHOLD_ROWS = 20_000
+
 
 def holdout_figures(decisions: np.ndarray, truth: np.ndarray, split: Split) -> dict[str, Any]:
     scores = metrics.f1_per_business(decisions[split.holdout], truth[split.holdout])
@@ -44,7 +47,8 @@ def level_figures(
     rows = {"train": split.train[business], "dev": split.dev[business]}
     truth = truth[business]
     if thresholds is None:
-        thresholds = fit_thresholds(probabilities[rows["train"]], truth[rows["train"]], "per_label")
+        sample = np.flatnonzero(rows["train"])[:: 1 + rows["train"].sum() // MAX_THRESHOLD_ROWS]
+        thresholds = fit_thresholds(probabilities[sample], truth[sample], "per_label")
     return {
         name: {part: metrics.mean_f1(probabilities[mask] > cut, truth[mask]) for part, mask in rows.items()}
         for name, cut in (("half", 0.5), ("fitted", thresholds))
