@@ -1,6 +1,7 @@
 """Turning scores into probabilities, knowing how many photos they rest on and how labels go together."""
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 
 from yelp_ray.business.metrics import label_rates
@@ -10,7 +11,7 @@ _SHARED_SCALE = 4.0
 _LABEL_SLOPE_SCALE = 0.5
 _INTERCEPT_SCALES = (3.0, 0.5)
 # Confidence is halfway to its limit at about this many photos. The fit takes the value that suits the data.
-_HALFWAY_PHOTOS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
+_HALFWAY_PHOTOS = 2.0 ** np.arange(7)[:, None]
 
 
 def _basis(scores: np.ndarray, photos: np.ndarray, halfway: np.ndarray) -> np.ndarray:
@@ -26,40 +27,68 @@ def calibrate(scores: np.ndarray, photos: np.ndarray, calibration: np.ndarray, h
     return expit(_basis(scores, photos, halfway) @ calibration)
 
 
+def slopes(photos: int, calibration: np.ndarray, halfway: np.ndarray) -> np.ndarray:
+    """How much each score adds to each label's log-odds, for a business with this many photos."""
+    labels = calibration.shape[1]
+    logits = _basis(np.eye(labels + 1, labels), np.full(labels + 1, photos), halfway) @ calibration
+    return logits[:-1] - logits[-1]
+
+
 def fit_calibration(
     scores: np.ndarray, photos: np.ndarray, truth: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """A logistic regression whose matrix is a sum of few terms, so that a few hundred businesses fit it."""
-    from scipy.optimize import minimize  # slow to import, and not needed to predict
+    # Slow to import, and not needed to predict.
+    from scipy.optimize import OptimizeResult, minimize
+    from scipy.sparse.linalg import LinearOperator
 
-    terms = _terms(truth)
+    terms, labels = _terms(truth), truth.shape[1]
     cell_weights, targets = weights[:, None] * ~np.isnan(truth), np.nan_to_num(truth)
 
-    def loss_and_gradient(coefficients: np.ndarray, basis: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = basis @ np.tensordot(coefficients, terms, 1)
-        loss = (cell_weights * (np.logaddexp(0, logits) - targets * logits)).sum()
-        gradient = np.tensordot(terms, basis.T @ (cell_weights * (expit(logits) - targets)), 2)
-        return loss + coefficients @ coefficients / 2, gradient + coefficients
+    spread = terms.T.tocsr()
 
-    def fit(halfway: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    def fit(halfway: np.ndarray, start: np.ndarray) -> OptimizeResult:
         basis = _basis(scores, photos, halfway)
-        result = minimize(loss_and_gradient, np.zeros(len(terms)), (basis,), "L-BFGS-B", jac=True, tol=1e-11)
-        return result.fun, np.tensordot(result.x, terms, 1), halfway
 
-    return min(map(fit, np.array(_HALFWAY_PHOTOS)[:, None]), key=lambda fitted: fitted[0])[1:]
+        def logits_of(coefficients: np.ndarray) -> np.ndarray:
+            return basis @ (spread @ coefficients).reshape(-1, labels)
+
+        def loss_and_gradient(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+            logits = logits_of(coefficients)
+            loss = (cell_weights * (np.logaddexp(0, logits) - targets * logits)).sum()
+            gradient = terms @ (basis.T @ (cell_weights * (expit(logits) - targets))).ravel()
+            return loss + coefficients @ coefficients / 2, gradient + coefficients
+
+        def curvature(coefficients: np.ndarray) -> LinearOperator:
+            chances = expit(logits_of(coefficients))
+            cells = cell_weights * chances * (1 - chances)
+            return LinearOperator(
+                (len(start),) * 2,
+                lambda step: terms @ (basis.T @ (cells * logits_of(step))).ravel() + step,
+                dtype=float,
+            )
+
+        # Newton's method takes the logarithms some ten times, where L-BFGS takes them hundreds of times.
+        return minimize(loss_and_gradient, start, method="Newton-CG", jac=True, hess=curvature, tol=1e-6)
+
+    fits: list[OptimizeResult] = []
+    for halfway in _HALFWAY_PHOTOS:
+        fits.append(fit(halfway, fits[-1].x if fits else np.zeros(terms.shape[0])))
+    best = np.argmin([fitted.fun for fitted in fits])
+    return (spread @ fits[best].x).reshape(-1, labels), _HALFWAY_PHOTOS[best]
 
 
-def _terms(truth: np.ndarray) -> np.ndarray:
-    labels = truth.shape[1]
+def _terms(truth: np.ndarray) -> sparse.csr_array:
+    """A row for each term: its part in the flattened matrix."""
+    labels, rates = truth.shape[1], label_rates(truth)
     # The direction in which labels vary together most: on Yelp, from lunch with children to a classy dinner.
-    main_axis = np.linalg.svd(np.nan_to_num(truth - label_rates(truth)), full_matrices=False).Vh[0]
-    slopes = [_SHARED_SCALE * np.eye(labels), _SHARED_SCALE * np.outer(main_axis, main_axis)]
-    slopes += [_LABEL_SLOPE_SCALE * np.diag(label) for label in np.eye(labels)]
-    terms = []
-    for half, intercept_scale in enumerate(_INTERCEPT_SCALES):
-        blocks = [np.vstack([slope, np.zeros(labels)]) for slope in slopes]
-        blocks += [np.vstack([np.zeros((labels, labels)), intercept_scale * label]) for label in np.eye(labels)]
-        # As evidence grows, the point of even odds moves from the base rate to halfway between yes and no.
-        blocks.append(np.vstack([np.zeros((labels, labels)), 4 * _SHARED_SCALE * (label_rates(truth) - 0.5)]))
-        terms += [np.kron(np.eye(2)[:, [half]], block) for block in blocks]
-    return np.array(terms)
+    main_axis = np.linalg.svd(np.nan_to_num(truth - rates), full_matrices=False).Vh[0]
+    shared = _SHARED_SCALE * np.array([np.eye(labels).ravel(), np.outer(main_axis, main_axis).ravel()])
+    each = np.arange(labels)
+    own = sparse.csr_array((np.full(labels, _LABEL_SLOPE_SCALE), (each, each * (labels + 1))), (labels, labels**2))
+    # As evidence grows, the point of even odds moves from the base rate to halfway between yes and no.
+    shift = 4 * _SHARED_SCALE * (rates - 0.5)
+    blocks = []
+    for scale in _INTERCEPT_SCALES:
+        blocks += [sparse.vstack([sparse.csr_array(shared), own]), np.vstack([scale * np.eye(labels), shift])]
+    return sparse.csr_array(sparse.block_diag(blocks))
