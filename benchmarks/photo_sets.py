@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from yelp_ray.sources import kaggle
-from yelp_ray.sources.label_sets import read_label_sets
-from yelp_ray.sources.source import YELP_LABELS
+from yelp_ray.sources.labels import YELP_LABELS, read_labels
 from yelp_ray.store.location import Location
 
 TEST_PHOTOS, TEST_LINKS = 237_152, 1_190_225
@@ -76,7 +75,7 @@ def long_tailed_links(photos: np.ndarray, businesses: np.ndarray, sizes: np.ndar
 
 def _lookalikes(sample: Path, tables: Path) -> dict[str, list[bytes]]:
     """For each training business, the sample's photos whose own labels are nearest to its labels."""
-    truth = read_label_sets(Location.parse(tables / kaggle.LABELS), YELP_LABELS)
+    truth = read_labels(Location.parse(tables / kaggle.LABELS), YELP_LABELS)
     photos = pd.read_csv(sample / kaggle.TRAIN_LINKS, dtype=str)
     jpegs = [(sample / kaggle.TRAIN_PHOTOS / f"{name}.jpg").read_bytes() for name in photos["photo_id"]]
     distances = np.abs(truth.to_numpy()[:, None] - truth.loc[photos["business_id"]].to_numpy()).sum(axis=2)

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 from deltalake import DeltaTable
-from PIL import Image
+from PIL import ExifTags, Image
 
 from yelp_ray.store.store import Store
 
@@ -41,6 +41,13 @@ def encoded(image, format="JPEG", **options):
     buffer = io.BytesIO()
     image.save(buffer, format, **options)
     return buffer.getvalue()
+
+
+def on_its_side(image, format="JPEG"):
+    """As a phone stores it: turned, with a tag that says so."""
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    return encoded(image.transpose(Image.Transpose.ROTATE_90), format, exif=exif)
 
 
 def jpeg(seed):

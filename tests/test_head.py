@@ -39,6 +39,31 @@ def test_left_out_scores_equal_refitting_without_the_business(monkeypatch):
         assert score == pytest.approx(refit.predict(bag[None])[0])
 
 
+def test_a_label_learns_only_from_the_businesses_for_which_it_is_known():
+    rng = np.random.default_rng(0)
+    embeddings, truth, photos = rng.normal(size=(30, 5)), 1.0 * (rng.random((30, 2)) < 0.5), np.ones(30)
+    known = np.arange(30) % 3 > 0
+    truth[~known, 1] = np.nan
+
+    def fit(rows, labels):
+        x = embeddings[rows]
+        return ridge.fit_ridge(x, truth[rows][:, labels], photos[rows], photos[rows] > 0, x, np.arange(len(x)))
+
+    both, alone = fit(slice(None), [0, 1]), fit(known, [1])
+    assert both.projection[:, 1] == pytest.approx(alone.projection[:, 0])
+    assert both.left_out_scores[known, 1] == pytest.approx(alone.left_out_scores[:, 0])
+    assert both.projection[:, 0] == pytest.approx(fit(slice(None), [0]).projection[:, 0])
+
+
+@pytest.mark.parametrize("labels", [1, 2])
+def test_few_labels(labels):
+    truth, pairs, embeddings = restaurants(200, 20)
+    truth, everyone = truth[:, :labels], np.ones(200, bool)
+    head = fit_head("embedding", "bagged", pooled_bags(pairs, embeddings, 200), truth, everyone, everyone)
+    decisions = [head.predict_one(head.evidence(photos))[1] for photos in np.split(embeddings, 200)]
+    assert (decisions == truth).mean() > 0.85
+
+
 @pytest.mark.parametrize("photos", [1, 4, 1000])
 def test_probabilities_are_calibrated_for_photo_counts_that_training_lacked(photos):
     truth, pairs, embeddings = restaurants(400, 40)

@@ -11,7 +11,8 @@ from yelp_ray.errors import ConflictError, InputError
 from yelp_ray.hashing import content_hash
 from yelp_ray.sources.archives import read_members
 from yelp_ray.sources.kaggle import read_kaggle
-from yelp_ray.stages import photo_reading
+from yelp_ray.sources.photo_files import photos_in_archive
+from yelp_ray.sources.source import Hints
 from yelp_ray.store import schemas
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
@@ -137,7 +138,7 @@ def test_a_commit_from_a_stale_view_is_refused(tmp_path, exists):
         (lambda d: write_source(d, {}, [(1, "99")], {"10": "1"}), "row 2: business 99 is not in train.csv"),
         (lambda d: write_source(d, {}, [(8, "10")]), "row 2: business 10 is also in train.csv"),
         (lambda d: (d / "test_photos/8.png").write_bytes(jpeg(8)), "8.png have the same photo id"),
-        (shutil.rmtree, "is not a folder"),
+        (shutil.rmtree, "There is no folder"),
     ],
 )
 def test_a_broken_download_is_refused_before_a_store_is_made(data, tmp_path, change, message):
@@ -149,7 +150,7 @@ def test_a_broken_download_is_refused_before_a_store_is_made(data, tmp_path, cha
 
 def test_an_id_is_never_a_path(data):
     write_source(data, {}, [("../train_photos/1", "x")])
-    files = read_kaggle(Location.parse(data)).files.set_index("photo_id")
+    files = read_kaggle(Location.parse(data), Hints()).files.set_index("photo_id")
     assert files.loc["../train_photos/1", "stamp"] == "missing"
 
 
@@ -176,13 +177,12 @@ def test_a_photo_that_is_twice_in_an_archive(tmp_path, second):
     (data / "test_photos/backup").mkdir()
     (data / "test_photos/backup/7.jpg").write_bytes(second)
     pack(data)
-    wanted = read_kaggle(Location.parse(data)).files
-    batches = photo_reading._stream_archive(wanted, Location.parse(data))
+    photos = photos_in_archive(Location.parse(data / "test_photos.tgz"), {"7"})
     if second == jpeg(7):
-        assert sum(map(len, batches)) == 1
+        assert list(photos) == [("7", second)]
     else:
         with pytest.raises(InputError, match="two different photos"):
-            list(batches)
+            list(photos)
 
 
 def test_a_plain_tar_that_ends_between_two_files_is_refused(data):
@@ -195,7 +195,7 @@ def test_a_plain_tar_that_ends_between_two_files_is_refused(data):
 
 def test_a_stray_name_that_is_not_text_is_ignored(data):
     (data / "test_photos" / os.fsdecode(b"caf\xe9.txt")).touch()
-    assert len(read_kaggle(Location.parse(data)).files) == 7
+    assert len(read_kaggle(Location.parse(data), Hints()).files) == 7
 
 
 def test_losing_the_training_links_is_refused_though_they_are_few_among_all(cluster, data, tmp_path):

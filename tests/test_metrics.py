@@ -10,8 +10,7 @@ from sklearn import metrics as sklearn
 from yelp_ray.business import metrics
 from yelp_ray.business.split import split_businesses
 from yelp_ray.errors import InputError
-from yelp_ray.sources.label_sets import read_label_sets
-from yelp_ray.sources.source import YELP_LABELS
+from yelp_ray.sources.labels import YELP_LABELS, read_labels
 from yelp_ray.store.location import Location
 
 pairs_of_matrices = st.tuples(st.just(2), st.integers(1, 12), st.integers(2, 5)).flatmap(lambda s: arrays(bool, s))
@@ -43,7 +42,7 @@ def test_best_constant_answer_equals_brute_force(matrices):
 
 
 def test_baselines_on_the_real_training_labels(real_data):
-    truth = read_label_sets(Location.parse(real_data / "kaggle-tables/train.csv"), YELP_LABELS).to_numpy()
+    truth = read_labels(Location.parse(real_data / "kaggle-tables/train.csv"), YELP_LABELS).to_numpy()
     constant = metrics.best_constant_answer(truth)
     assert len(truth) == 2000
     assert round(metrics.mean_f1(metrics.majority_answer(truth), truth), 4) == 0.6089
@@ -73,4 +72,4 @@ def test_folds_partition_the_businesses_and_stay_put_as_data_grows():
 
 def test_too_few_businesses_are_refused():
     with pytest.raises(InputError, match="3 businesses have labels"):
-        split_businesses(["a", "b", "c"], 0.15, 0.1)
+        split_businesses(["a", "b", "c"], 0.15, 0.1).checked()

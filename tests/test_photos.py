@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from helpers import encoded, jpeg, picture
-from PIL import ExifTags, Image
+from helpers import encoded, jpeg, on_its_side, picture
+from PIL import Image
 
 from yelp_ray.sources import photos
 from yelp_ray.sources.photos import UnreadablePhoto, normalise
@@ -15,12 +15,6 @@ def distance(content, other):
     return np.abs(first - second).mean()
 
 
-def on_its_side():
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
-    return encoded(PICTURE.transpose(Image.Transpose.ROTATE_90), exif=exif)
-
-
 def test_an_ordinary_jpeg_keeps_its_bytes():
     assert normalise(jpeg(0)) == photos.Photo(jpeg(0), 64, 48)
 
@@ -28,21 +22,27 @@ def test_an_ordinary_jpeg_keeps_its_bytes():
 @pytest.mark.parametrize(
     "content",
     [
-        on_its_side(),
+        on_its_side(PICTURE),
         encoded(PICTURE, progressive=True),
         encoded(PICTURE.convert("CMYK")),
         encoded(PICTURE.convert("RGBA"), "PNG"),
         encoded(PICTURE.quantize(), "PNG"),
         encoded(PICTURE, "MPO", save_all=True, append_images=[picture(1)]),
-        encoded(picture(0, (3000, 2250))),
+        encoded(picture(0, (8000, 6000))),
         *(encoded(PICTURE, kind) for kind in ("WEBP", "AVIF", "HEIF", "GIF", "TIFF", "BMP")),
     ],
-    ids="rotated progressive cmyk alpha palette multi-picture large webp avif heif gif tiff bmp".split(),  # noqa: SIM905
+    ids="rotated progressive cmyk alpha palette multi-picture 48-megapixels webp avif heif gif tiff bmp".split(),  # noqa: SIM905
 )
 def test_other_kinds_become_the_same_picture(content):
     assert distance(content, jpeg(0)) < 8
     photo = normalise(content)
     assert photo.width * 3 == photo.height * 4 <= 3 * photos.MAX_STORED_SIDE
+
+
+def test_grey_and_tiny_photos():
+    grey = PICTURE.convert("L")
+    assert distance(encoded(grey), encoded(grey.convert("RGB"))) < 3
+    assert distance(encoded(picture(0, (39, 29)), quality=95), jpeg(0)) < 12
 
 
 def test_sixteen_bits_are_scaled_and_transparency_is_white():

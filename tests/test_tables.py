@@ -7,8 +7,7 @@ import pytest
 
 from yelp_ray.errors import InputError
 from yelp_ray.sources import tables
-from yelp_ray.sources.label_sets import read_label_sets, write_label_sets
-from yelp_ray.sources.source import YELP_LABELS
+from yelp_ray.sources.labels import YELP_LABELS, read_labels
 from yelp_ray.store.location import Location
 
 CLEAN = "business_id,labels\n04944,1 2\n5e890,\nNA,0 8\ncafé,3\n"
@@ -36,7 +35,7 @@ FORMS = {
 
 
 def read(file):
-    truth = read_label_sets(Location.parse(file), YELP_LABELS)
+    truth = read_labels(Location.parse(file), YELP_LABELS)
     return {business: np.flatnonzero(row).tolist() for business, row in truth.iterrows()}
 
 
@@ -67,7 +66,7 @@ def test_compressed_tables(tmp_path):
     ("text", "message"),
     [
         ("", "no header row"),
-        ("1000,1 2\n1001,3\n", "no header row with the columns business_id, labels"),
+        ("1000,1 2\n1001,3\n", "no header row with business_id"),
         ("business_id,labels\na,1\n\nb,2 9\n", "row 4: unknown label '9'"),
         ("business_id,labels\na,{x}\n", "row 2: unknown label '{x}'"),
         ("business_id,labels\na,1\na,2\n", "row 3: business a is listed again with other labels"),
@@ -88,11 +87,3 @@ def test_a_table_past_the_limit_is_refused_even_when_compressed(tmp_path, monkey
     (tmp_path / "train.csv.gz").write_bytes(gzip.compress(CLEAN.encode() * 1000))
     with pytest.raises(InputError, match="larger than the limit"):
         read(tmp_path / "train.csv.gz")
-
-
-def test_written_label_sets_read_back(tmp_path):
-    (tmp_path / "in.csv").write_text(CLEAN + '"a,""b",4\n')
-    write_label_sets(
-        Location.parse(tmp_path / "out.csv"), read_label_sets(Location.parse(tmp_path / "in.csv"), YELP_LABELS)
-    )
-    assert (tmp_path / "out.csv").read_text() == (tmp_path / "in.csv").read_text()

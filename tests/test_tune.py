@@ -98,6 +98,9 @@ def test_a_killed_search_repeats_no_trial_stops_a_poor_one_and_registers_the_win
     assert len(cards) == 2 and summary["serving"] == first_run.model
     assert yelp_ray.score(store, model=summary["model"]).photos_scored > 0
 
+    report = Path(yelp_ray.report(store).report).read_text()
+    assert "learning_rate=1e-12" in report and report.count("kept epoch") == 2
+
     again = cli(*arguments, "--trials", 4)
     assert "ran 0 trials, trained nothing" in again.stdout and "stopped" in again.stdout
 

@@ -12,6 +12,7 @@ from yelp_ray.recipes import load_recipe
 from yelp_ray.sources.demo import draw_photo
 from yelp_ray.stages.export import check_int8
 from yelp_ray.vision import backbones, openvino_export, schedules
+from yelp_ray.vision.heat_maps import heat_maps
 from yelp_ray.vision.images import decode, scoring_size
 from yelp_ray.vision.network import PhotoClassifier, ScoringNetwork, five_crops, to_safetensors
 from yelp_ray.vision.openvino_engine import OpenVinoEngine, read_graph
@@ -101,7 +102,10 @@ def test_every_named_backbone_takes_a_step_and_scores(name):
 
 def test_a_transformer_is_resized_with_its_weights():
     name = "vit_small_patch14_dinov2.lvd142m"
-    assert pretrained(name, 56)(torch.from_numpy(decode(JPEGS[:2], 56)))[1].shape == (2, 384)
+    classifier, images = pretrained(name, 56), decode(JPEGS[:2], 56)
+    assert classifier(torch.from_numpy(images))[1].shape == (2, 384)
+    maps = heat_maps(scoring_network(classifier, 56), images[0], np.eye(9), of_embedding=False)
+    assert maps.shape == (9, 4, 4) and maps.std(axis=(1, 2)).all()
 
 
 def test_googlenet_takes_the_weights_that_torchvision_downloads(monkeypatch):
@@ -153,6 +157,18 @@ def test_the_probe_learns_whatever_the_scale_of_the_embeddings():
     truth, embeddings = (features[:, :2] > 0).float(), 50 + 0.01 * features
     fit_probe(head, embeddings[:400], truth[:400], embeddings[400:], truth[400:])
     assert ((head(embeddings) > 0) == truth).float().mean() > 0.95
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet50_clip.openai"])
+def test_a_heat_map_points_at_what_the_score_is_about(name):
+    network, cue = scoring_network(pretrained(name, 160), 160), decode(JPEGS[:1], 56)[0]
+    plain, cued = np.full((2, 160, 160, 3), 120, np.uint8)
+    cued[8:64, -64:-8] = cue
+    with torch.no_grad():
+        direction = network(torch.from_numpy(np.stack([plain, cued])))[1].diff(dim=0).T.numpy()
+    [heat] = heat_maps(network, cued, direction, of_embedding=True)
+    row, column = np.unravel_index(heat.argmax(), heat.shape)
+    assert heat.shape == (5, 5) and row < 2 < column
 
 
 def test_five_crops_are_the_corners_and_the_centre():

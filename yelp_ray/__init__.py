@@ -11,31 +11,31 @@ for _switch in ("OPENVINO_TELEMETRY_OPTOUT", "NNCF_CI", "HF_HUB_DISABLE_TELEMETR
     os.environ.setdefault(_switch, "1")
 
 if TYPE_CHECKING:
-    from yelp_ray.api import demo, gc, ingest, models, predict, promote, rescore, run, score, status, train, tune
-    from yelp_ray.evaluation import evaluate
+    from yelp_ray.api.evaluation import evaluate
+    from yelp_ray.api.labelling import load_model
+    from yelp_ray.api.pipeline import demo, ingest, predict, rescore, run, score, train, tune
+    from yelp_ray.api.reports import explain, report
+    from yelp_ray.api.upkeep import gc, models, promote, status
 
-__all__ = [
-    "ConflictError",
-    "InputError",
-    "YelpRayError",
-    "demo",
-    "evaluate",
-    "gc",
-    "ingest",
-    "models",
-    "predict",
-    "promote",
-    "rescore",
-    "run",
-    "score",
-    "status",
-    "train",
-    "tune",
-]
+_MODULES = {
+    name: f"yelp_ray.api.{module}"
+    for module, names in {
+        "evaluation": ["evaluate"],
+        "labelling": ["load_model"],
+        "pipeline": ["demo", "ingest", "predict", "rescore", "run", "score", "train", "tune"],
+        "reports": ["explain", "report"],
+        "upkeep": ["gc", "models", "promote", "status"],
+    }.items()
+    for name in names
+}
 
 
 def __getattr__(name: str) -> Any:
-    """Load the API on first use, so that `--help` and `yelp_ray.vision` do not pay for Ray."""
-    if name not in __all__:
+    """Load the API on first use, so that `--help`, `load_model` and `yelp_ray.vision` do not pay for Ray."""
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("yelp_ray.evaluation" if name == "evaluate" else "yelp_ray.api"), name)
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_MODULES]

@@ -23,12 +23,27 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Data = Annotated[str, typer.Argument(metavar="DATA", help="A folder or s3:// prefix in Kaggle's layout.")]
+Data = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA", help="Kaggle's download, the Yelp Open Dataset, a table of photos, or a folder of folders."
+    ),
+]
 Store = Annotated[str, typer.Option(metavar="URI", help="The store: a folder or an s3:// prefix.")]
 Recipe = Annotated[str, typer.Option(metavar="NAME_OR_FILE", help="default, fast, paper, progressive or a YAML file.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a recipe key. Repeatable.")]
 Model = Annotated[str | None, typer.Option(metavar="ID", help="The model to use, if not the one that serves.")]
-Output = Annotated[str | None, typer.Option(metavar="FILE", help="Write unlabelled businesses in Kaggle's format.")]
+Output = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A .csv of the unlabelled businesses, or an .xlsx of all.")
+]
+Page = Annotated[str | None, typer.Option(metavar="FILE", help="The .html file to write, if not in the store.")]
+Labels = Annotated[str | None, typer.Option(metavar="FILE", help="The table of labels, if DATA does not hold it.")]
+Names = Annotated[str | None, typer.Option(metavar="A,B,C", help="The labels, in the order of their numbers.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="OURS=YOURS", help="Name a column, as in business_id=venue. Repeatable."),
+]
+Everyone = Annotated[bool, typer.Option("--all-businesses", help="Take more of the Open Dataset than restaurants.")]
 Rejected = Annotated[float, typer.Option(min=0, max=1, help="Stop if a larger share of photos is unreadable.")]
 Shrink = Annotated[bool, typer.Option("--allow-shrink", help="Accept a source that has lost over a fifth of its rows.")]
 Budget = Annotated[int | None, typer.Option(min=1, metavar="N", help="Use at most N photos of each business.")]
@@ -56,11 +71,15 @@ def run(
     settings: Set = None,
     output: Output = None,
     photo_budget: Budget = None,
+    labels: Labels = None,
+    label_names: Names = None,
+    columns: Columns = None,
+    all_businesses: Everyone = False,
     max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
     allow_shrink: Shrink = False,
     as_json: Json = False,
 ) -> None:
-    """Ingest, train, score and predict. Run again, it resumes."""
+    """Ingest, train, score, predict and report. Run again, it resumes."""
     _call("run", **locals())
 
 
@@ -68,6 +87,10 @@ def run(
 def ingest(
     data: Data,
     store: Store = defaults.STORE,
+    labels: Labels = None,
+    label_names: Names = None,
+    columns: Columns = None,
+    all_businesses: Everyone = False,
     max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
     allow_shrink: Shrink = False,
     as_json: Json = False,
@@ -122,12 +145,34 @@ def predict(
 
 
 @app.command()
+def report(store: Store = defaults.STORE, model: Model = None, output: Page = None, as_json: Json = False) -> None:
+    """Write an HTML report on the data and the model."""
+    _call("report", **locals())
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # Yelp's ids may start with a hyphen
+def explain(
+    business_id: Annotated[str, typer.Argument(metavar="BUSINESS_ID")],
+    store: Store = defaults.STORE,
+    model: Model = None,
+    output: Page = None,
+    as_json: Json = False,
+) -> None:
+    """Show which photos gave a business its labels."""
+    _call("explain", **locals())
+
+
+@app.command()
 def rescore(
     data: Data,
     store: Store = defaults.STORE,
     settings: Set = None,
     output: Output = None,
     photo_budget: Budget = None,
+    labels: Labels = None,
+    label_names: Names = None,
+    columns: Columns = None,
+    all_businesses: Everyone = False,
     max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
     allow_shrink: Shrink = False,
     as_json: Json = False,
@@ -139,7 +184,8 @@ def rescore(
 @app.command()
 def evaluate(
     submission: Annotated[str, typer.Argument(metavar="SUBMISSION", help="A file in Kaggle's format.")],
-    truth: Annotated[str, typer.Option(metavar="FILE", help="The true labels, in the same format.")],
+    truth: Annotated[str, typer.Option(metavar="FILE", help="The true labels.")],
+    label_names: Names = None,
     as_json: Json = False,
 ) -> None:
     """Score a submission: mean F1, and figures for each label."""
@@ -186,11 +232,7 @@ def _call(command: str, as_json: bool, **options: Any) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with redirect_stdout(sys.stderr):  # libraries print, and standard output is the summary's alone
-            if "settings" in options:
-                from yelp_ray.recipes import parse_settings
-
-                options["settings"] = parse_settings(options["settings"] or ())
-            summary = getattr(yelp_ray, command)(**options)
+            summary = getattr(yelp_ray, command)(**_parsed(options))
     except (yelp_ray.YelpRayError, OSError) as error:
         print(f"error: {message_of(error)}", file=sys.stderr)
         raise typer.Exit(getattr(error, "exit_status", 1)) from None
@@ -202,6 +244,20 @@ def _call(command: str, as_json: bool, **options: Any) -> None:
         raise typer.Exit(1) from None
     print(json.dumps(summary.as_dict()) if as_json else describe(summary))
     garbage.freeze()  # at exit, Python would spend a second on collecting what torch and Ray have made
+
+
+def _parsed(options: dict[str, Any]) -> dict[str, Any]:
+    if options.get("settings"):
+        from yelp_ray.recipes import parse_settings
+
+        options["settings"] = parse_settings(options["settings"])
+    if options.get("label_names") is not None:
+        options["label_names"] = [name.strip() for name in options["label_names"].split(",")]
+    if pairs := options.get("columns"):
+        if not all("=" in pair for pair in pairs):
+            raise yelp_ray.InputError("--column takes our name and then yours, as in business_id=venue.")
+        options["columns"] = {ours.strip(): yours for ours, yours in (pair.split("=", 1) for pair in pairs)}
+    return options
 
 
 def main() -> None:

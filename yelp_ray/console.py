@@ -48,7 +48,7 @@ def _assignments(settings: dict[str, Any]) -> str:
 
 
 def _tables(s: Summary) -> Iterator[list[dict[str, Any]]]:
-    yield from filter(None, (s.leaderboard, s.models, s.chores))
+    yield from filter(None, (s.leaderboard, s.models, s.chores, s.explanation))
     if s.labels:
         yield [{"label": label, **figures} for label, figures in s.labels.items()]
 
@@ -109,7 +109,9 @@ def _lines(s: Summary) -> Iterator[tuple[str, str]]:
         yield "changes", f"{changed:,} businesses have other labels, {added:,} are new and {removed:,} have gone"
         yield "record", f"{s.record}"
     if s.output:
-        yield "submission", f"{s.output} ({s.output_rows:,} businesses)"
+        yield "output", f"{s.output} ({s.output_rows:,} businesses)"
+    if s.report:
+        yield "report", s.report
     if s.predictions_current is False:
         yield "to do", f"score {s.photos_unscored:,} photos, then predict" if s.photos_unscored else "predict"
     if s.plan:

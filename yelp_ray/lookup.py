@@ -1,11 +1,13 @@
 """Looking up millions of texts. Pandas' own `isin` and `get_indexer` first turn each into a Python object."""
 
+from typing import TypeAlias
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Texts = pd.Index | pd.Series | pa.ChunkedArray
+Texts: TypeAlias = pd.Index | pd.Series | pa.ChunkedArray
 
 
 def positions(wanted: Texts, among: Texts) -> np.ndarray:

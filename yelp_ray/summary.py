@@ -2,12 +2,13 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 Uri = str | os.PathLike[str]
+Settings = Mapping[str, Any] | None
 
 
 @dataclass
@@ -42,6 +43,8 @@ class Summary:
     businesses_without_photos: int | None = None
     output: str | None = None
     output_rows: int | None = None
+    report: str | None = None
+    explanation: list[dict[str, Any]] | None = None
 
     leaderboard: list[dict[str, Any]] | None = None
     trials_run: int | None = None

@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from yelp_ray.business.calibration import calibrate, fit_calibration
+from yelp_ray.business.calibration import calibrate, fit_calibration, slopes
 from yelp_ray.business.metrics import best_constant_answer, label_rates
-from yelp_ray.business.pooling import Pooled, Reduction
+from yelp_ray.business.pooling import Pooled, Reduction, reduce_bags
 from yelp_ray.business.ridge import fit_ridge
 from yelp_ray.business.thresholds import Method, fit_thresholds
 
@@ -51,11 +51,26 @@ class BusinessHead:
         """Probabilities and decisions. A business without a bag gets the base rates and the constant answer."""
         probabilities = np.tile(self.base_rates, (businesses, 1))
         decisions = np.tile(self.constant_answer, (businesses, 1))
-        seen = evidence.values
-        if self.calibration is not None and self.halfway is not None:
-            seen = calibrate(seen, evidence.counts, self.calibration, self.halfway)
+        seen = self.probabilities(evidence.values, evidence.counts)
         probabilities[evidence.bags], decisions[evidence.bags] = seen, seen > self.thresholds
         return probabilities, decisions
+
+    def predict_one(self, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `predict`, from the evidence of each of one business's photos."""
+        rows = np.arange(len(evidence))
+        probabilities, decisions = self.predict(reduce_bags(0 * rows, rows, evidence, reduction_of(self.pooling)), 1)
+        return probabilities[0], decisions[0]
+
+    def probabilities(self, pooled_evidence: np.ndarray, photos: np.ndarray) -> np.ndarray:
+        if self.calibration is None or self.halfway is None:
+            return pooled_evidence
+        return calibrate(pooled_evidence, photos, self.calibration, self.halfway)
+
+    def directions(self, photos: int) -> np.ndarray:
+        """For each label, the column by which a photo's scores speak for it."""
+        if self.projection is None or self.calibration is None or self.halfway is None:
+            return np.eye(len(self.thresholds))
+        return self.projection @ slopes(photos, self.calibration, self.halfway)
 
 
 def fit_head(
@@ -100,4 +115,5 @@ def fit_head(
 
     thresholds = fit_thresholds(scores[is_whole[judged]], truth[owners[judged & is_whole]], method)
     known = truth[learners]
+    thresholds[np.isnan(known).all(axis=0)] = 1  # nothing was learnt about it, so it is never claimed
     return BusinessHead(pooling, thresholds, label_rates(known), best_constant_answer(known), **linear)

@@ -69,11 +69,14 @@ def random_answers(truth: np.ndarray, businesses: int) -> np.ndarray:
 def best_constant_answer(truth: np.ndarray) -> np.ndarray:
     """The one label set with the highest mean F1.
 
-    Among sets of one size, each label adds a fixed amount to the mean, so the best is a top-k.
+    Among sets of one size, each label adds a fixed amount to the mean, so the best is a top-k. Unknown labels
+    spoil that, so the sets of the most frequent labels are tried too.
     """
-    true = truth == 1
-    answers = np.zeros((truth.shape[1] + 1, truth.shape[1]), bool)
-    for size in range(1, len(answers)):
-        gains = (1 / (size + true.sum(1))) @ true
-        answers[size, np.argsort(-gains, kind="stable")[:size]] = True
-    return max(answers, key=lambda answer: mean_f1(answer, truth))
+    true, labels = truth == 1, truth.shape[1]
+    answers = np.zeros((2, labels + 1, labels), bool)
+    for size in range(1, labels + 1):
+        for answer, gains in zip(
+            answers[:, size], ((1 / (size + true.sum(1))) @ true, label_rates(truth)), strict=True
+        ):
+            answer[np.argsort(-gains, kind="stable")[:size]] = True
+    return max(np.unique(answers.reshape(-1, labels), axis=0), key=lambda answer: mean_f1(answer, truth))

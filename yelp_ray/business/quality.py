@@ -10,18 +10,46 @@ from yelp_ray.business.thresholds import fit_thresholds
 
 # On hundreds of thousands of photos the search would go on for minutes, for gains in the sixth decimal.
 MAX_THRESHOLD_ROWS = 20_000
+CALIBRATION_BINS = 5
 
 
-def holdout_figures(decisions: np.ndarray, truth: np.ndarray, split: Split) -> dict[str, Any]:
-    scores = metrics.f1_per_business(decisions[split.holdout], truth[split.holdout])
+def holdout_figures(
+    probabilities: np.ndarray, decisions: np.ndarray, photos: np.ndarray, truth: np.ndarray, split: Split
+) -> dict[str, Any]:
+    baselines = baseline_figures(truth[~split.holdout], truth[split.holdout])
+    probabilities, decisions, photos, truth = (
+        rows[split.holdout] for rows in (probabilities, decisions, photos, truth)
+    )
+    scores, sizes = metrics.f1_per_business(decisions, truth), size_class(photos)
     return {
-        "businesses": len(scores),
-        "mean_f1": float(scores.mean()),
-        "interval": metrics.bootstrap_interval(scores),
+        **_f1_figures(scores),
         "f1_by_business": scores.tolist(),  # in id order, for paired comparisons of models
-        "labels": metrics.label_figures(decisions[split.holdout], truth[split.holdout]),
-        "baselines": baseline_figures(truth[~split.holdout], truth[split.holdout]),
+        "labels": metrics.label_figures(decisions, truth),
+        "baselines": baselines,
+        "by_photos": [{"photos": int(size), **_f1_figures(scores[sizes == size])} for size in np.unique(sizes)],
+        "calibration": _reliability(probabilities.ravel(), truth.ravel()),
+        "label_calibration": list(map(_reliability, probabilities.T, truth.T)),
     }
+
+
+def size_class(photos: np.ndarray) -> np.ndarray:
+    """The highest power of two in each count, or 0."""
+    return np.where(photos > 0, 2 ** np.log2(np.maximum(photos, 1)).astype(int), 0)
+
+
+def _f1_figures(scores: np.ndarray) -> dict[str, Any]:
+    return {"businesses": len(scores), "mean_f1": float(scores.mean()), "interval": metrics.bootstrap_interval(scores)}
+
+
+def _reliability(probabilities: np.ndarray, truth: np.ndarray) -> list[dict[str, float]]:
+    """For each band of probabilities: their mean, and how often the label was true."""
+    known = ~np.isnan(truth)
+    probabilities, truth = probabilities[known], truth[known]
+    bands = np.minimum(probabilities * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    return [
+        {"said": float(probabilities[rows].mean()), "true": float(truth[rows].mean()), "answers": int(rows.sum())}
+        for rows in (bands == band for band in np.unique(bands))
+    ]
 
 
 def baseline_figures(known: np.ndarray, truth: np.ndarray) -> dict[str, float]:

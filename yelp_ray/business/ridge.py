@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yelp_ray.business.metrics import label_rates
-
 # Penalties to try, as multiples of the mean eigenvalue of the embeddings' scatter.
 PENALTIES = np.geomspace(0.01, 100, 17)
+MIN_BUSINESSES = 3
 
 
 @dataclass
@@ -28,9 +27,35 @@ def fit_ridge(
     bags: np.ndarray,
     bag_owners: np.ndarray,
 ) -> Ridge:
-    """Fit on whole businesses. The `judges` among them choose the penalty, by their left-out error."""
-    rates = label_rates(truth)
-    targets = np.nan_to_num(truth - rates)
+    """Fit on whole businesses. The `judges` among them choose the penalty, by their left-out error.
+
+    Each label learns only from the businesses for which it is known. Labels with the same ones share a fit.
+    """
+    labels = truth.shape[1]
+    ridge = Ridge(np.zeros((embeddings.shape[1], labels)), np.zeros(labels), np.zeros((len(bags), labels)))
+    known = ~np.isnan(truth)
+    for rows in np.unique(known, axis=1).T:
+        if rows.sum() < MIN_BUSINESSES:
+            continue
+        columns, own = (known == rows[:, None]).all(axis=0), rows[bag_owners]
+        choosers = judges[rows] if judges[rows].any() else rows[rows]
+        owners = rows.cumsum()[bag_owners[own]] - 1
+        fit = _fit_known(embeddings[rows], truth[np.ix_(rows, columns)], photos[rows], choosers, bags[own], owners)
+        ridge.projection[:, columns], ridge.offset[columns] = fit.projection, fit.offset
+        ridge.left_out_scores[np.ix_(own, columns)] = fit.left_out_scores
+        ridge.left_out_scores[np.ix_(~own, columns)] = bags[~own] @ fit.projection + fit.offset
+    return ridge
+
+
+def _fit_known(
+    embeddings: np.ndarray,
+    truth: np.ndarray,
+    photos: np.ndarray,
+    judges: np.ndarray,
+    bags: np.ndarray,
+    bag_owners: np.ndarray,
+) -> Ridge:
+    targets = truth - truth.mean(axis=0)
     weights = photos / (photos + 1)  # the mean of few photos is a noisy picture of a business
     root = np.sqrt(weights)[:, None]
     centre, target_centre = (np.average(x, axis=0, weights=weights) for x in (embeddings, targets))

@@ -19,16 +19,18 @@ class Split:
     dev: np.ndarray
     holdout: np.ndarray
 
+    def checked(self) -> "Split":
+        for name, minimum in MIN_BUSINESSES.items():
+            if (count := getattr(self, name).sum()) < minimum:
+                raise InputError(
+                    f"{len(self.train)} businesses have labels and a readable photo, which leaves {count} for the "
+                    f"{name} split; it needs {minimum}. Add businesses, or change dev_share and holdout_share."
+                )
+        return self
+
 
 def split_businesses(ids: Sequence[str], dev_share: float, holdout_share: float, fold: int = 0) -> Split:
     """Successive folds hold out successive, disjoint shares. Dev is a share of what is left."""
     holdout = np.floor(uniform(ids, "holdout") / holdout_share) == fold
     dev = ~holdout & (uniform(ids, "dev") < dev_share)
-    split = Split(~holdout & ~dev, dev, holdout)
-    for name, minimum in MIN_BUSINESSES.items():
-        if (count := getattr(split, name).sum()) < minimum:
-            raise InputError(
-                f"{len(ids)} businesses have labels and a readable photo, which leaves {count} for the "
-                f"{name} split; it needs {minimum}. Add businesses, or change dev_share and holdout_share."
-            )
-    return split
+    return Split(~holdout & ~dev, dev, holdout)

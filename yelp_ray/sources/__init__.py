@@ -1,1 +1,1 @@
-"""The outside world, turned into records."""
+"""Users' files: those that become records, and the submission that goes back."""

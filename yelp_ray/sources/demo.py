@@ -7,7 +7,8 @@ import pandas as pd
 from PIL import Image, ImageDraw
 
 from yelp_ray.sources import kaggle
-from yelp_ray.sources.label_sets import write_label_sets
+from yelp_ray.sources.labels import YELP_LABELS
+from yelp_ray.sources.submissions import write_label_sets
 from yelp_ray.store.location import Location
 
 # How often each label holds among casual and among formal restaurants, roughly as on Yelp.
@@ -36,7 +37,8 @@ def generate(folder: Location, train_businesses: int = 160, test_businesses: int
             _write_if_new(folder / photos / f"{photo_id}.jpg", draw_photo(truth[owner], rng))
         first_photo_id += len(owners)
         (folder / links_file).write_bytes(links.to_csv(index=False).encode())
-        write_label_sets(folder / labels_file, pd.DataFrame(truth, index=ids))
+        write_label_sets(folder / labels_file, pd.DataFrame(truth, ids, YELP_LABELS))
+    (folder / kaggle.SYNTHETIC_NOTE).write_bytes(b"These photos and labels are generated. Reports on them say so.\n")
 
 
 def draw_photo(labels: np.ndarray, rng: np.random.Generator) -> bytes:

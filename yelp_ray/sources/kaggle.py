@@ -3,13 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
-from pyarrow import fs
 
 from yelp_ray.errors import InputError
 from yelp_ray.lookup import is_among
 from yelp_ray.sources.archives import ARCHIVE_SUFFIXES
-from yelp_ray.sources.label_sets import read_label_sets
-from yelp_ray.sources.source import MISSING, YELP_LABELS, Source, photo_id_of, stamp_of
+from yelp_ray.sources.labels import YELP_LABELS, read_labels
+from yelp_ray.sources.photo_files import attach_files
+from yelp_ray.sources.source import Hints, Source, with_businesses
 from yelp_ray.sources.tables import read_table, refuse_first
 from yelp_ray.store.location import Location
 
@@ -20,14 +20,13 @@ TEST_LINKS = "test_photo_to_biz.csv"
 TEST_PHOTOS = "test_photos"
 TEST_BUSINESSES = "sample_submission.csv"
 TABLES = (LABELS, TRAIN_LINKS, TEST_LINKS, TEST_BUSINESSES)
+SYNTHETIC_NOTE = "synthetic.txt"
 
 
 class _Download:
     """The top level of the download, where each part may be plain or compressed."""
 
     def __init__(self, root: Location) -> None:
-        if root.info().type != fs.FileType.Directory:
-            raise InputError(f"{root} is not a folder. Give the folder that holds {LABELS} and the photos.")
         self.root = root
         self._entries = {entry.base_name.lower(): entry for entry in root.entries()}
 
@@ -46,17 +45,21 @@ class _Download:
         return any(map(self.find, names))
 
 
-def read_kaggle(root: Location) -> Source:
+def is_in(root: Location) -> bool:
+    return _Download(root).has_any(TRAIN_LINKS, TRAIN_PHOTOS, TEST_LINKS, TEST_PHOTOS)
+
+
+def read_kaggle(root: Location, hints: Hints) -> Source:
     """Read the training side, the test side or both. A side that is there must be whole."""
     download = _Download(root)
-    has_test = download.has_any(TEST_LINKS, TEST_PHOTOS, TEST_BUSINESSES)
     truth = pd.DataFrame(index=pd.Index([], dtype="str"), columns=list(YELP_LABELS), dtype="float32")
     sides = []
 
-    if download.has_any(LABELS, TRAIN_LINKS, TRAIN_PHOTOS) or not has_test:
-        truth = read_label_sets(download.require(LABELS), YELP_LABELS)
+    if hints.labels or download.has_any(LABELS, TRAIN_LINKS, TRAIN_PHOTOS):
+        labels = hints.labels or download.require(LABELS)
+        truth = read_labels(labels, hints.label_names, expect_yelp=True, renamed=hints.columns)
         file = download.require(TRAIN_LINKS)
-        links = read_table(file, ["photo_id", "business_id"])
+        links = read_table(file, ["photo_id", "business_id"], renamed=hints.columns)
         refuse_first(
             file,
             links[~is_among(links["business_id"], truth.index)],
@@ -64,53 +67,23 @@ def read_kaggle(root: Location) -> Source:
         )
         sides.append((links, download.require(TRAIN_PHOTOS)))
 
-    if has_test:
+    unlabelled = pd.Series(dtype="str")
+    if download.has_any(TEST_LINKS, TEST_PHOTOS, TEST_BUSINESSES):
         file = download.require(TEST_LINKS)
-        links = read_table(file, ["photo_id", "business_id"])
+        links = read_table(file, ["photo_id", "business_id"], renamed=hints.columns)
         listings = {file: links}
         if listing := download.find(TEST_BUSINESSES):
-            listings[listing] = read_table(listing, ["business_id"])
+            listings[listing] = read_table(listing, ["business_id"], renamed=hints.columns)
         for file, rows in listings.items():
             refuse_first(
                 file,
                 rows[is_among(rows["business_id"], truth.index)],
                 f"business {{business_id}} is also in {LABELS}. Keep it on one side",
             )
-        unlabelled = pd.concat(rows["business_id"] for rows in listings.values()).unique()
-        truth = truth.reindex(truth.index.append(pd.Index(unlabelled)))
+        unlabelled = pd.concat(rows["business_id"] for rows in listings.values())
         sides.append((links, download.require(TEST_PHOTOS)))
 
     with ThreadPoolExecutor() as threads:  # listing the files is most of a night without changes
-        attached = list(threads.map(lambda side: _attach_files(*side), sides))
+        attached = list(threads.map(lambda side: attach_files(*side), sides))
     links, files = (pd.concat(tables, ignore_index=True) for tables in zip(*attached, strict=True))
-    return Source(root, truth.sort_index(), links, files)
-
-
-def _attach_files(links: pd.DataFrame, photos: Location) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Match the linked ids with files. An id is only ever looked up, never opened as a path."""
-    files = pd.DataFrame({"photo_id": links["photo_id"].unique()})
-    expected = f"{photos.path}/" + files["photo_id"]
-    if (info := photos.info()).is_file:
-        files = files.assign(file=expected, stamp=stamp_of(info), archive=photos.path)
-    else:
-        files = files.merge(_list_folder(photos, files["photo_id"]), on="photo_id", how="left")
-        files = files.assign(file=files["file"].fillna(expected), stamp=files["stamp"].fillna(MISSING), archive="")
-    return links.drop_duplicates().merge(files[["photo_id", "file"]], on="photo_id"), files
-
-
-def _list_folder(folder: Location, wanted: pd.Series) -> pd.DataFrame:
-    found = pd.DataFrame(
-        [
-            (photo_id, entry.path, stamp_of(entry))
-            for entry in folder.entries(recursive=True)
-            if (photo_id := photo_id_of(entry.path)) and entry.is_file
-        ],
-        columns=["photo_id", "file", "stamp"],
-        dtype="str",
-    )
-    found = found[is_among(found["photo_id"], wanted)]
-    clashes = found[found["photo_id"].duplicated(keep=False)].sort_values(["photo_id", "file"])
-    if len(clashes):
-        first, second = map(folder.at, clashes["file"].head(2))
-        raise InputError(f"{first} and {second} have the same photo id. Remove or rename one.")
-    return found
+    return Source(root, with_businesses(truth, unlabelled), links, files, is_synthetic=download.has_any(SYNTHETIC_NOTE))

@@ -33,11 +33,15 @@ class Photo:
     height: int
 
 
-def normalise(content: bytes) -> Photo:
-    if not content:
+def check_size(size: int) -> None:
+    if not size:
         raise UnreadablePhoto("empty file")
-    if len(content) > MAX_PHOTO_BYTES:
+    if size > MAX_PHOTO_BYTES:
         raise UnreadablePhoto(f"larger than the limit of {MAX_PHOTO_BYTES >> 20} MiB")
+
+
+def normalise(content: bytes) -> Photo:
+    check_size(len(content))
     try:
         with warnings.catch_warnings(action="ignore"):
             warnings.simplefilter("error", Image.DecompressionBombWarning)
@@ -74,10 +78,12 @@ def _convert(image: Image.Image) -> Photo:
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("RGB")
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    if image.mode != mode:  # a needless copy of 200 megapixels is most of a gigabyte
+        image = image.convert(mode)
     image.thumbnail((MAX_STORED_SIDE, MAX_STORED_SIDE))
+    if mode == "RGBA":
+        image = Image.alpha_composite(Image.new(mode, image.size, "white"), image).convert("RGB")
     image.info.clear()
     jpeg = io.BytesIO()
     image.save(jpeg, "JPEG", quality=JPEG_QUALITY)

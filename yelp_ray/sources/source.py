@@ -1,30 +1,27 @@
 """What every kind of source boils down to."""
 
-import time
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import pandas as pd
-from pyarrow import fs
 
 from yelp_ray.lookup import is_among
+from yelp_ray.sources.photo_files import MISSING, photos_in_archive
 from yelp_ray.store.location import Location
 
-YELP_LABELS = (
-    "good_for_lunch",
-    "good_for_dinner",
-    "takes_reservations",
-    "outdoor_seating",
-    "restaurant_is_expensive",
-    "has_alcohol",
-    "has_table_service",
-    "ambience_is_classy",
-    "good_for_kids",
-)
-PHOTO_SUFFIXES = ("jpg", "jpeg", "png", "webp", "avif", "heic", "heif", "gif", "tif", "tiff", "bmp")
+Unpack = Callable[[Location, Container[str]], Iterator[tuple[str, bytes]]]
+"""Yields each wanted key of an archive, with its bytes. Workers call it."""
 
-MISSING = "missing"
-# S3 keeps modification times to the second.
-CLOCK_STEP_NS = 1_000_000_000
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user tells us that the files do not."""
+
+    labels: Location | None = None
+    label_names: Sequence[str] | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The user's name for each of our columns."""
+    all_businesses: bool = False
 
 
 @dataclass
@@ -35,7 +32,12 @@ class Source:
     links: pd.DataFrame
     """`business_id`, `photo_id`, and the `file` that holds the photo."""
     files: pd.DataFrame
-    """`file`, `photo_id`, `stamp` (or MISSING), and the `archive` that it is in (or "")."""
+    """`file` (a URI), `photo_id`, `stamp` (or MISSING), and the `archive` that it is in (or "").
+
+    A file in an archive is named `archive/key`.
+    """
+    unpack: Unpack = photos_in_archive
+    is_synthetic: bool = False
 
     @property
     def labelled(self) -> pd.Index:
@@ -45,16 +47,12 @@ class Source:
     def labelled_links(self) -> pd.DataFrame:
         return self.links[is_among(self.links["business_id"], self.labelled)]
 
-
-def stamp_of(file: fs.FileInfo) -> str:
-    """Text that changes when the file does."""
-    now = time.time_ns()
-    # A file written just now can be written again without a new time, so its stamp must not match later.
-    unsettled = f" {now}" if abs(now - file.mtime_ns) < CLOCK_STEP_NS else ""
-    return f"{file.size} {file.mtime_ns}{unsettled}"
+    def local_example(self) -> Location | None:
+        """The folder or archive of one photo on this machine, which workers will have to see too."""
+        found = self.files.loc[self.files["file"].str.startswith("/") & (self.files["stamp"] != MISSING), "file"]
+        return Location.parse(found.iloc[0]).parent if len(found) else None
 
 
-def photo_id_of(path: str) -> str | None:
-    """The id in a photo's file name. None for other files, such as the `._` twins that macOS leaves."""
-    stem, _, suffix = path.rpartition("/")[2].rpartition(".")
-    return stem if suffix.lower() in PHOTO_SUFFIXES and stem and not stem.startswith("._") else None
+def with_businesses(truth: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
+    """`truth`, sorted, with a row of unknowns for each of these businesses that it lacks."""
+    return truth.reindex(truth.index.append(pd.Index(ids.unique(), dtype="str")).unique().sort_values())

@@ -13,7 +13,9 @@ import pandas as pd
 import pyarrow as pa
 
 from yelp_ray.errors import ConflictError
+from yelp_ray.lookup import is_among
 from yelp_ray.progress import log
+from yelp_ray.reporting.page import photos_shown
 from yelp_ray.store import schemas
 from yelp_ray.store.location import Location
 from yelp_ray.store.store import PRETRAINED, Store
@@ -57,6 +59,8 @@ def _chores(store: Store, grace_hours: int) -> Iterator[Chore]:
     yield from _compact(photos, live, schemas.PHOTOS_PER_FILE)
     for table in scores:
         yield from _compact(table, live, schemas.SCORES_PER_FILE)
+    if live is not None:
+        yield from _pages_with_deleted_photos(store, live)
     pinned = [catalog.businesses, catalog.links, catalog.files, catalog.rejects]
     for table in (photos, *scores, *pinned, store.predictions(), *(store.predictions(model.id) for model in models)):
         if stale := table.vacuum(grace_hours, dry_run=True):
@@ -99,6 +103,12 @@ def _compact(table: Table, live: pd.Index | None, rows_per_file: int) -> Iterato
     retired = [file for group in groups for file in group]
     dropped = sum(alive[file].false_count for file in retired)
     yield Chore(table.folder, f"drop {dropped:,} deleted photos, and merge {len(retired):,} files", compact)
+
+
+def _pages_with_deleted_photos(store: Store, live: pd.Index) -> Iterator[Chore]:
+    for page in (store.report, *(store.root.at(entry.path) for entry in store.explanations.entries())):
+        if page.info().is_file and not is_among(pd.Index(photos_shown(page), dtype="str"), live).all():
+            yield Chore(page, "delete it, since it shows a deleted photo", page.remove)
 
 
 def _is_untouched(folder: Location, cutoff: datetime) -> bool:

@@ -49,7 +49,7 @@ def fit_business_head(
     return head, {
         "businesses": {name: int(mask.sum()) for name, mask in vars(split).items()},
         "thresholds": head.thresholds.tolist(),
-        "holdout": quality.holdout_figures(decisions, truth, split),
+        "holdout": quality.holdout_figures(probabilities, decisions, pooled.counts[businesses], truth, split),
         "dev_f1": mean_f1(dev_decisions[split.dev], truth[split.dev]),
         "dev_baselines": quality.baseline_figures(truth[split.train], truth[split.dev]),
         "business_level": quality.level_figures(probabilities, businesses, truth, split, head.thresholds),

@@ -8,7 +8,8 @@ import pyarrow as pa
 from yelp_ray.errors import InputError
 from yelp_ray.lookup import is_among
 from yelp_ray.progress import log
-from yelp_ray.sources.source import MISSING, Source
+from yelp_ray.sources.photo_files import MISSING
+from yelp_ray.sources.source import Source
 from yelp_ray.stages.photo_reading import OUTCOME_COLUMNS, read_photos
 from yelp_ray.store.catalog import Catalog, businesses_table
 from yelp_ray.store.photos import absent_from
@@ -42,7 +43,7 @@ def ingest(store: Store, source: Source, max_rejected_share: float, allow_shrink
     written: list[DataFile] = []
     if len(to_read):
         is_labelled = is_among(to_read["file"], source.labelled_links["file"])
-        outcomes, written = read_photos(source.root, to_read.assign(is_labelled=is_labelled), photos)
+        outcomes, written = read_photos(source, to_read.assign(is_labelled=is_labelled), photos)
         outcomes = outcomes.set_index("file").reindex(to_read["file"]).set_axis(to_read.index)
         outcomes.loc[outcomes["photo"].isna() & outcomes["reason"].isna(), "reason"] = MISSING
         outcomes["stamp"] = outcomes["stamp"].fillna(to_read["stamp"])
@@ -89,7 +90,7 @@ def _check_rejects(source: Source, files: pd.DataFrame, max_share: float) -> Non
         first = rejects.iloc[0]
         raise InputError(
             f"{len(rejects):,} of {len(files):,} photos cannot be read, which is more than {max_share:.0%}, so "
-            f"nothing was committed. The first is {source.root.at(first['file'])} ({first['reason']}). "
+            f"nothing was committed. The first is {first['file']} ({first['reason']}). "
             "Repair the source, or raise --max-rejected-share."
         )
 
@@ -99,7 +100,7 @@ def _commit(catalog: Catalog, source: Source, files: pd.DataFrame, written: list
 
     Returns False if `gc` has meanwhile dropped a photo that came back, which must then be read again.
     """
-    links = source.links.merge(files[["file", "photo"]], on="file").sort_values(["business_id", "photo_id"])
+    links = source.links.merge(files[["file", "photo"]], on="file").sort_values(["business_id", "photo_id", "photo"])
     contents = {
         "files": files.dropna(subset="photo"),
         "rejects": files.dropna(subset="reason"),
@@ -127,5 +128,5 @@ def _commit(catalog: Catalog, source: Source, files: pd.DataFrame, written: list
         latest.replace(new)
         setattr(catalog, name, latest)
     markers = {name: getattr(catalog, name).version for name in contents}
-    catalog.businesses.replace(businesses, markers | {"photos": photos.writes})
+    catalog.businesses.replace(businesses, markers | {"photos": photos.writes, "synthetic": int(source.is_synthetic)})
     return True

@@ -13,14 +13,12 @@ from yelp_ray.stages.predict import decisions_of
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table
 
-LATEST = "latest.json"
-
 
 class Night:
     def __init__(self, store: Store) -> None:
         started = datetime.now(UTC)
-        self._latest = store.root / "nights" / LATEST
-        self.file = store.root / "nights" / f"{started:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:6]}.json"
+        self._latest = store.latest_night
+        self.file = store.latest_night.parent / f"{started:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:6]}.json"
 
         published = store.predictions()
         baseline, self._before = published.version, published.read()

@@ -15,7 +15,7 @@ from ray.util.placement_group import placement_group, remove_placement_group
 from yelp_ray.errors import InputError, YelpRayError
 from yelp_ray.progress import log
 from yelp_ray.stages.session import connect, uses_given_cluster
-from yelp_ray.store.location import Location
+from yelp_ray.store.location import JOB_FOLDER, Location
 
 # Ray does not tell a job how far its cluster may grow. `ray up` leaves its configuration here, on the head.
 LAUNCHER_CONFIG = "~/ray_bootstrap_config.yaml"
@@ -23,7 +23,6 @@ CONFIG_VARIABLE = "YELP_RAY_CLUSTER_CONFIG"
 NODE_START_TIMEOUT_S = 30 * 60
 
 _NETWORK_FILE_SYSTEMS = ("nfs", "lustre", "ceph", "cifs", "smb", "gpfs", "beegfs", "fuse.")
-_JOB_FOLDER = "/runtime_resources/working_dir_files/"
 
 
 @dataclass(frozen=True)
@@ -64,20 +63,12 @@ def wait_for_room(bundles: list[dict[str, float]]) -> None:
         remove_placement_group(demand)
 
 
-def require_lasting(location: Location) -> None:
-    if location.is_local and _JOB_FOLDER in location.path:
-        raise InputError(
-            f"{location.name} would be written into the job's working folder, which Ray deletes. "
-            "Give an s3:// URI or an absolute path."
-        )
-
-
 def require_shared(folder: Location, writable: bool) -> None:
     """Refuse a local folder that some node of the cluster cannot see."""
     if not folder.is_local or not uses_given_cluster():
         return
     cure = "Give an s3:// URI, or mount one shared file system at this path on every node."
-    if _not_started() and not _is_on_network(folder) and _JOB_FOLDER not in folder.path:
+    if _not_started() and not _is_on_network(folder) and JOB_FOLDER not in folder.path:
         raise InputError(f"{folder} is on this machine's disk, which nodes that start later cannot see. {cure}")
     others = set(_alive()) - {ray.get_runtime_context().get_node_id()}
     # Another node may have a folder of the same name, but not this file in it.

@@ -1,6 +1,5 @@
 """The Ray Data part of ingest: read source files, check them, and write each distinct photo once."""
 
-import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,20 +10,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import ray
+import ray.data
 from ray.actor import ActorHandle
 
-from yelp_ray.errors import InputError
 from yelp_ray.hashing import content_hash, uniform
 from yelp_ray.progress import track
-from yelp_ray.sources.archives import read_members
-from yelp_ray.sources.photos import MAX_PHOTO_BYTES, Photo, UnreadablePhoto, normalise
-from yelp_ray.sources.source import MISSING, photo_id_of
+from yelp_ray.sources.photo_files import MISSING, read_photo_file
+from yelp_ray.sources.photos import Photo, UnreadablePhoto, normalise
+from yelp_ray.sources.source import Source, Unpack
 from yelp_ray.stages.claims import Claims
 from yelp_ray.stages.datasets import cpus, dataset_of, pieces
 from yelp_ray.stages.mailbox import start_beside_driver
 from yelp_ray.stages.session import connect
 from yelp_ray.store import schemas
-from yelp_ray.store.location import Location
+from yelp_ray.store.location import Location, bucket_of
 from yelp_ray.store.table import DataFile, Table, write_file
 
 READS_AHEAD = 8
@@ -40,33 +39,15 @@ _OUTCOME = pa.schema(
 )
 
 
-def read_photos(root: Location, files: pd.DataFrame, photos: Table) -> tuple[pd.DataFrame, list[DataFile]]:
+def read_photos(source: Source, files: pd.DataFrame, photos: Table) -> tuple[pd.DataFrame, list[DataFile]]:
     """The outcome for each file that was found, and the Parquet files to commit to `photos`."""
     connect()
     claims = start_beside_driver(Claims, photos.read(["photo"])["photo"])
     sink = {"folder": photos.folder, "claims": claims}
-
     datasets = []
-    loose = files.loc[files["archive"] == "", ["file", "is_labelled"]]
-    if len(loose):
-        # Training reads whole Parquet files, so each must hold a mix of businesses, and better none without labels.
-        mixed = loose[["file"]].iloc[np.lexsort([uniform(loose["file"].to_list(), "mix"), loose["is_labelled"]])]
-        per_task = schemas.PHOTOS_PER_FILE * int(
-            np.clip(len(mixed) / schemas.PHOTOS_PER_FILE / (4 * cpus()), 1, MAX_FILES_PER_TASK)
-        )
-        datasets.append(
-            dataset_of(pieces(mixed, per_task)).map_batches(
-                _store_loose_files, batch_size=None, batch_format="pyarrow", fn_kwargs={"root": root, **sink}
-            )
-        )
-    packed = files.loc[files["archive"] != "", ["archive", "photo_id", "file"]]
-    if len(packed):
-        # One light task streams each archive. Its different `num_cpus` keeps Ray from fusing the checks into it.
-        datasets.append(
-            dataset_of([rows for _, rows in packed.groupby("archive")])
-            .map_batches(_stream_archive, batch_size=None, batch_format="pandas", fn_args=[root], num_cpus=0)
-            .map_batches(_store_members, batch_size=None, batch_format="pyarrow", fn_kwargs=sink, num_cpus=1)
-        )
+    for (bucket, is_loose), rows in files.groupby([files["file"].map(bucket_of), files["archive"] == ""]):
+        root = Location.parse(bucket or "/")  # made here, so that workers get the driver's keys
+        datasets.append(_from_loose_files(rows, root, sink) if is_loose else _from_archives(rows, root, source, sink))
 
     parts = [_OUTCOME.empty_table()]
     with track("ingest", len(files)) as advance:
@@ -80,19 +61,36 @@ def read_photos(root: Location, files: pd.DataFrame, photos: Table) -> tuple[pd.
     return results.select(OUTCOME_COLUMNS).to_pandas(), written
 
 
-def _stream_archive(wanted: pd.DataFrame, root: Location) -> Iterator[pa.Table]:
-    files = dict(zip(wanted["photo_id"], wanted["file"], strict=True))
-    archive = root.at(wanted["archive"].iloc[0])
+def _from_loose_files(files: pd.DataFrame, root: Location, sink: dict[str, Any]) -> ray.data.Dataset:
+    # Training reads whole Parquet files, so each must hold a mix of businesses, and better none without labels.
+    mixed = files[["file"]].iloc[np.lexsort([uniform(files["file"].to_list(), "mix"), files["is_labelled"]])]
+    files_per_task = int(np.clip(len(mixed) / schemas.PHOTOS_PER_FILE / (4 * cpus()), 1, MAX_FILES_PER_TASK))
+    return dataset_of(pieces(mixed, files_per_task * schemas.PHOTOS_PER_FILE)).map_batches(
+        _store_loose_files, batch_size=None, batch_format="pyarrow", fn_kwargs={"root": root, **sink}
+    )
+
+
+def _from_archives(files: pd.DataFrame, root: Location, source: Source, sink: dict[str, Any]) -> ray.data.Dataset:
+    """A light task streams each archive. Its different `num_cpus` keeps Ray from fusing the checks into it."""
+    return (
+        dataset_of([rows[["archive", "file"]] for _, rows in files.groupby("archive")])
+        .map_batches(
+            _stream_archive,
+            batch_size=None,
+            batch_format="pandas",
+            fn_args=[root, source.unpack],
+            num_cpus=0,
+            compute=ray.data.TaskPoolStrategy(size=min(cpus(), files["archive"].nunique())),
+        )
+        .map_batches(_store_members, batch_size=None, batch_format="pyarrow", fn_kwargs=sink, num_cpus=1)
+    )
+
+
+def _stream_archive(wanted: pd.DataFrame, root: Location, unpack: Unpack) -> Iterator[pa.Table]:
+    archive = wanted["archive"].iloc[0]
     batch, size = [], 0
-    seen: dict[str, int] = {}
-    for name, content in read_members(archive, lambda name: photo_id_of(name) in files, MAX_PHOTO_BYTES + 1):
-        file, checksum = files[photo_id_of(name)], zlib.crc32(content)
-        if file in seen:
-            if seen[file] != checksum:
-                raise InputError(f"{archive} holds two different photos with the id of {name}. Remove or rename one.")
-            continue
-        seen[file] = checksum
-        batch.append({"file": file, "content": content})
+    for key, content in unpack(root.at_uri(archive), set(wanted["file"].str.removeprefix(f"{archive}/"))):
+        batch.append({"file": f"{archive}/{key}", "content": content})
         size += len(content)
         if size > ARCHIVE_BATCH_BYTES:
             yield pa.Table.from_pylist(batch)
@@ -106,8 +104,8 @@ def _store_members(members: pa.Table, folder: Location, claims: ActorHandle) -> 
 
 
 def _store_loose_files(files: pa.Table, root: Location, folder: Location, claims: ActorHandle) -> Iterator[pa.Table]:
-    paths = files["file"].to_pylist()
-    yield from _store(map(_check_when_read, paths, _read_ahead(map(root.at, paths))), folder, claims)
+    uris = files["file"].to_pylist()
+    yield from _store(map(_check_when_read, uris, _read_ahead(map(root.at_uri, uris))), folder, claims)
 
 
 def _read_ahead(files: Iterable[Location]) -> Iterator[Future[bytes]]:
@@ -115,7 +113,7 @@ def _read_ahead(files: Iterable[Location]) -> Iterator[Future[bytes]]:
     with ThreadPoolExecutor(READS_AHEAD) as threads:
         reads: deque[Future[bytes]] = deque()
         for file in files:
-            reads.append(threads.submit(file.read_start, MAX_PHOTO_BYTES + 1))
+            reads.append(threads.submit(read_photo_file, file))
             if len(reads) > READS_AHEAD:
                 yield reads.popleft()
         yield from reads
@@ -128,6 +126,8 @@ def _check_when_read(file: str, read: Future[bytes]) -> Checked:
     """Other errors, such as an outage, are no fault of the photo and stop the job."""
     try:
         return _check(file, read.result())
+    except UnreadablePhoto as reason:
+        return {"file": file, "reason": str(reason)}, None
     except FileNotFoundError:
         return {"file": file, "stamp": MISSING, "reason": MISSING}, None
     except PermissionError:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from yelp_ray.business.pooling import Pooled
 from yelp_ray.errors import ConflictError, InputError
-from yelp_ray.sources.label_sets import write_label_sets
+from yelp_ray.sources.submissions import WORKBOOK_SUFFIX, write_label_sets, write_workbook
 from yelp_ray.stages.pool import pool
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
@@ -25,9 +25,7 @@ class Predicted:
 
 
 def predict(store: Store, catalog: Catalog, model: Model, scores: Table) -> Predicted:
-    table = store.predictions()
-    if model.id != store.serving_id():
-        table = store.predictions(candidate_id=model.id)
+    table = store.predictions_of(model)
     if table.marker("ingests") > catalog.businesses.writes:
         raise ConflictError("Another run has published predictions from newer data, so this one stopped.")
     if is_current(table, catalog, model):
@@ -81,8 +79,14 @@ def decisions_of(rows: pa.Table, labels: list[str]) -> pd.DataFrame:
     return pd.DataFrame(chosen, index=rows["business_id"].to_pylist(), columns=labels, dtype=bool)
 
 
-def write_submission(file: Location, predicted: Predicted, catalog: Catalog, model: Model) -> int:
-    """Write the businesses that have no labels, and return how many there are."""
-    decisions = decisions_of(predicted.rows, model.labels)[~catalog.labelled]
-    write_label_sets(file, decisions)
-    return len(decisions)
+def write_output(file: Location, predicted: Predicted, catalog: Catalog, model: Model) -> int:
+    """A workbook has every business, and a submission those without labels. Returns the number of rows."""
+    if not file.name.lower().endswith(WORKBOOK_SUFFIX):
+        decisions = decisions_of(predicted.rows, model.labels)[~catalog.labelled]
+        write_label_sets(file, decisions)
+        return len(decisions)
+    rows = predicted.rows.to_pandas()
+    probabilities = pd.DataFrame(rows["probabilities"].to_list(), columns=model.labels, dtype=float)
+    rows = rows[["business_id", "labels", "photos"]].assign(labels=rows["labels"].map("; ".join))
+    write_workbook(file, pd.concat([rows, probabilities], axis=1))
+    return len(rows)

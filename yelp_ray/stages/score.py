@@ -20,7 +20,7 @@ from yelp_ray.store.photos import absent_from, locate, read_jpegs
 from yelp_ray.store.scores import scores_table
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table, write_file
-from yelp_ray.vision.images import decode, scoring_size
+from yelp_ray.vision.images import decode
 
 # A killed run loses at most the work since its last commit.
 COMMIT_INTERVAL_S = 60
@@ -76,7 +76,7 @@ def scoring_dataset(
     placement: Placement,
     batch_size: int,
 ) -> ray.data.Dataset:
-    size = scoring_size(network.card["image_size"], network.card["crops"])
+    size = network.input_size
     even_share = len(places) / (placement.workers * TASKS_PER_WORKER)
     per_task = min(PHOTOS_PER_TASK, key=lambda size: abs(size - even_share))
     work = pieces(places, min(per_task, batch_size))

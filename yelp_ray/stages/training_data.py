@@ -41,7 +41,8 @@ class TrainingData:
         return self.truth.columns.to_list()
 
     def split(self, training: Training) -> Split:
-        return split_businesses(self.truth.index.to_list(), training.dev_share, training.holdout_share, training.fold)
+        ids = self.truth.index.to_list()
+        return split_businesses(ids, training.dev_share, training.holdout_share, training.fold).checked()
 
     def places(self) -> pd.DataFrame:
         """`pairs`, with the `file` and `row` of each photo."""

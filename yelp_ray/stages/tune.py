@@ -66,7 +66,7 @@ def tune(
         {"dev_f1": trial.dev_f1, "epochs": len(trial.history), "status": trial.status, "settings": trial.settings}
         for trial in trials
     ]
-    (folder / "leaderboard.json").write_json({"model": winner.model.id, "trials": leaderboard})
+    (store.searches / f"{folder.name}.json").write_json({"model": winner.model.id, "trials": leaderboard})
     return Tuned(winner, settings, leaderboard, len(pending))
 
 

@@ -52,6 +52,10 @@ class Catalog:
         return pd.DataFrame(labels, index=pd.Index(rows["business_id"].to_pandas()), dtype=np.float32)
 
     @property
+    def is_synthetic(self) -> bool:
+        return bool(self.businesses.marker("synthetic"))
+
+    @property
     def labelled(self) -> np.ndarray:
         return self.truth.notna().to_numpy().any(axis=1)
 

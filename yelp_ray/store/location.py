@@ -14,6 +14,7 @@ from pyarrow import fs
 from yelp_ray.errors import InputError
 
 S3_SCHEME = "s3://"
+JOB_FOLDER = "/runtime_resources/working_dir_files/"  # where Ray unpacks a job's code
 # The SDK backs off exponentially, so this rides out an outage of a minute or two.
 S3_ATTEMPTS = 12
 S3_SILENCE_S = 30
@@ -44,7 +45,7 @@ class Location:
         return cls(str(Path(text.removeprefix("file://")).expanduser().resolve()), fs.LocalFileSystem())
 
     def __str__(self) -> str:
-        return self.path if self.is_local else S3_SCHEME + self.path
+        return self.scheme + self.path
 
     def __truediv__(self, name: str) -> "Location":
         return self.at(f"{self.path}/{name}")
@@ -52,6 +53,13 @@ class Location:
     def at(self, path: str) -> "Location":
         """Another path on the same file system."""
         return Location(path, self.filesystem)
+
+    def at_uri(self, uri: str) -> "Location":
+        return self.at(uri.removeprefix(self.scheme))
+
+    @property
+    def scheme(self) -> str:
+        return "" if self.is_local else S3_SCHEME
 
     @property
     def is_local(self) -> bool:
@@ -83,10 +91,6 @@ class Location:
     def read_bytes(self) -> bytes:
         with self.filesystem.open_input_stream(self.path, compression=None) as stream:
             return stream.read()
-
-    def read_start(self, limit: int) -> bytes:
-        with self.filesystem.open_input_file(self.path) as stream:
-            return stream.read(min(stream.size(), limit))
 
     def write_bytes(self, content: bytes) -> None:
         """Replace the file in one step: a reader sees the old content or the new."""
@@ -127,6 +131,19 @@ class Location:
                 "AWS_ALLOW_HTTP": str(endpoint.startswith("http:")).lower(),
             }
         return options
+
+
+def require_lasting(location: Location) -> None:
+    if location.is_local and JOB_FOLDER in location.path:
+        raise InputError(
+            f"{location.name} would be written into the job's working folder, which Ray deletes. "
+            "Give an s3:// URI or an absolute path."
+        )
+
+
+def bucket_of(uri: str) -> str:
+    """`s3://bucket`, or "" for a local path."""
+    return S3_SCHEME + uri.split("/", 3)[2] if uri.startswith(S3_SCHEME) else ""
 
 
 def _has_text_name(entry: fs.FileInfo) -> bool:

@@ -9,6 +9,7 @@ from safetensors import numpy as safetensors
 from yelp_ray.business.head import BusinessHead
 from yelp_ray.errors import InputError
 from yelp_ray.store.location import Location
+from yelp_ray.vision.images import scoring_size
 
 if TYPE_CHECKING:
     from yelp_ray.vision.network import ScoringNetwork
@@ -43,6 +44,10 @@ class StoredNetwork:
     @property
     def id(self) -> str:
         return self.card["id"]
+
+    @property
+    def input_size(self) -> int:
+        return scoring_size(self.card["image_size"], self.card["crops"])
 
     def exists(self) -> bool:
         return (self.folder / NETWORK_CARD).exists()
@@ -89,6 +94,20 @@ class Model:
 
     def exists(self) -> bool:
         return (self.folder / MODEL_CARD).exists()
+
+    def overview(self, serving_id: str | None) -> dict[str, Any]:
+        recipe, holdout = self.card["recipe"], self.card["holdout"]
+        return {
+            "model": self.id,
+            "serves": self.id == serving_id,
+            "created": self.card["created"][:19],
+            "backbone": ",".join(recipe["backbone"]),
+            "pooling": recipe["pooling"],
+            "mean_f1": holdout["mean_f1"],
+            "interval": holdout["interval"],
+            "constant_f1": holdout["baselines"]["constant"],
+            "holdout_businesses": holdout["businesses"],
+        }
 
     def write(self, network: StoredNetwork, head: BusinessHead, card: dict[str, Any]) -> None:
         for name in (NETWORK_WEIGHTS, OPENVINO_GRAPH, OPENVINO_WEIGHTS, NETWORK_CARD):

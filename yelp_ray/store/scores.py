@@ -1,10 +1,15 @@
 """Between the rows of a `scores` table and matrices."""
 
+from collections.abc import Iterator
+
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from yelp_ray.errors import YelpRayError
 from yelp_ray.store import schemas
+from yelp_ray.store.photos import locate
+from yelp_ray.store.table import Table, read_file
 
 
 def scores_table(photos: np.ndarray, probabilities: np.ndarray, embeddings: np.ndarray) -> pa.Table:
@@ -12,6 +17,14 @@ def scores_table(photos: np.ndarray, probabilities: np.ndarray, embeddings: np.n
         raise YelpRayError("The network gave scores that are not numbers, so they were not stored.")
     columns = [photos, list(probabilities), [row.tobytes() for row in embeddings.astype("<f2")]]
     return pa.table(columns, schema=schemas.SCORES)
+
+
+def read_scores(table: Table, photos: pd.Series, column: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """File by file: the places in `photos` of those that it holds, and their scores."""
+    places = locate(table, photos)
+    for file, here in places.groupby("file").indices.items():
+        rows = read_file(table.folder / file, [column]).take(places["row"].to_numpy()[here])
+        yield here, score_matrix(rows, column)
 
 
 def score_matrix(rows: pa.Table, column: str) -> np.ndarray:

@@ -58,6 +58,29 @@ class Store:
         folder = self.root / "candidates" / candidate_id if candidate_id else self.root / "predictions"
         return Table(folder, schemas.PREDICTIONS)
 
+    def photo_budget(self, model: Model) -> int | None:
+        """That of this model's last predictions."""
+        return self.predictions_of(model).marker("photo_budget") or None
+
+    def predictions_of(self, model: Model) -> Table:
+        return self.predictions(None if model.id == self.serving_id() else model.id)
+
+    @property
+    def latest_night(self) -> Location:
+        return self.root / "nights" / "latest.json"
+
+    @property
+    def searches(self) -> Location:
+        return self.root / "searches"
+
+    @property
+    def report(self) -> Location:
+        return self.root / "report.html"
+
+    @property
+    def explanations(self) -> Location:
+        return self.root / "explanations"
+
     def work_folder(self, name: str) -> Location:
         """Where training keeps checkpoints and other things that scoring does not need."""
         return self.root / "work" / name
@@ -78,11 +101,13 @@ class Store:
         """The model with this id, or the one that serves."""
         model_id = model_id or self.serving_id()
         if model_id is None:
-            raise InputError(f"No model serves in {self.root}. Run `yelp-ray train` first, or give --model.")
-        models = {model.id: model for model in self.models()}
-        if model_id not in models:
-            raise InputError(f"{self.root} has no model {model_id}. It has: {', '.join(models) or 'none'}.")
-        return models[model_id]
+            raise InputError(
+                f"No model serves in {self.root}. Run `yelp-ray train`, or `promote` a model that you copied."
+            )
+        if "/" in model_id or not (model := self.model_folder(model_id)).exists():
+            known = ", ".join(model.id for model in self.models()) or "none"
+            raise InputError(f"{self.root} has no model {model_id}. It has: {known}.")
+        return model
 
     def network(self, network_id: str) -> StoredNetwork:
         """The network with this id from a model that has it, or else the place where it is being made."""

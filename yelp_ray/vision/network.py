@@ -61,17 +61,21 @@ class ScoringNetwork(nn.Module):
         return network
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        crops = images if self.crops == 1 else five_crops(images, self.image_size)
+        return self.combine(images if self.crops == 1 else five_crops(images, self.image_size), self.crops)
+
+    def combine(self, images: Tensor, crops: int) -> tuple[Tensor, Tensor]:
+        """`images` holds a whole batch for each crop."""
+
+        def mean_over_crops(values: Tensor) -> Tensor:
+            return values.reshape(crops, -1, values.shape[1]).mean(dim=0)
+
         probabilities, embeddings = [], []
         for member in self.members:
-            logits, features = member(crops)
-            probabilities.append(self._mean_over_crops(logits.float().sigmoid()))
-            embeddings.append(self._mean_over_crops(functional.normalize(features.float())))
+            logits, features = member(images)
+            probabilities.append(mean_over_crops(logits.float().sigmoid()))
+            embeddings.append(mean_over_crops(functional.normalize(features.float())))
         combined = (torch.stack(probabilities, dim=1) * self.votes).sum(dim=1)
         return combined, functional.normalize(torch.cat(embeddings, dim=1))
-
-    def _mean_over_crops(self, values: Tensor) -> Tensor:
-        return values.reshape(self.crops, -1, values.shape[1]).mean(dim=0)
 
 
 def five_crops(images: Tensor, size: int) -> Tensor:

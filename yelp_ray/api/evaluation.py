@@ -1,19 +1,20 @@
 """Scoring any submission file against a truth file."""
 
+from collections.abc import Sequence
+
 from yelp_ray.business import metrics
 from yelp_ray.errors import InputError
-from yelp_ray.sources.label_sets import read_label_sets
-from yelp_ray.sources.source import YELP_LABELS
+from yelp_ray.sources.labels import read_labels
 from yelp_ray.store.location import Location
 from yelp_ray.summary import Summary, Uri, timed_summary
 
 
-def evaluate(submission: Uri, truth: Uri) -> Summary:
+def evaluate(submission: Uri, truth: Uri, *, label_names: Sequence[str] | None = None) -> Summary:
     """Mean F1 with its interval, and figures for each label. Businesses that `truth` lacks are left out."""
     with timed_summary() as summary:
         submission_file, truth_file = Location.parse(submission), Location.parse(truth)
-        answers = read_label_sets(submission_file, YELP_LABELS, allow_repeats=False)
-        known = read_label_sets(truth_file, YELP_LABELS)
+        known = read_labels(truth_file, label_names, expect_yelp=True).dropna(how="all")
+        answers = read_labels(submission_file, known.columns.to_list(), allow_repeats=False).fillna(0)
         if known.empty:
             raise InputError(f"{truth_file} lists no business.")
         if len(missing := known.index.difference(answers.index)):
@@ -25,5 +26,5 @@ def evaluate(submission: Uri, truth: Uri) -> Summary:
         scores = metrics.f1_per_business(decisions, labels)
         summary.businesses, summary.businesses_ignored = len(known), len(answers) - len(known)
         summary.mean_f1, summary.interval = float(scores.mean()), list(metrics.bootstrap_interval(scores))
-        summary.labels = dict(zip(YELP_LABELS, metrics.label_figures(decisions, labels), strict=True))
+        summary.labels = dict(zip(known.columns, metrics.label_figures(decisions, labels), strict=True))
     return summary

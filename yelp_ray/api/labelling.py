@@ -1,0 +1,90 @@
+"""Labelling one business's photos in this process, with a model folder alone."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from yelp_ray.business.head import column_of
+from yelp_ray.errors import InputError
+from yelp_ray.hashing import content_hash
+from yelp_ray.sources.photo_files import list_photos, read_photo_file
+from yelp_ray.sources.photos import UnreadablePhoto, normalise
+from yelp_ray.store.location import Location
+from yelp_ray.store.models import Model
+from yelp_ray.store.scores import score_matrix, scores_table
+from yelp_ray.store.store import STORE_CARD, Store
+from yelp_ray.summary import Uri
+from yelp_ray.vision.images import decode
+
+PHOTOS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a row of the store's predictions says."""
+
+    labels: list[str]
+    probabilities: dict[str, float]
+    photos: int
+    """How many different, readable photos it rests on."""
+    fallback: bool
+    """True if none was readable, so that the labels are the best constant answer."""
+    rejected: dict[str, str]
+    """The reason for each photo that was left out, by its path or its place in the list."""
+
+
+class Labeller:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._engine = model.network.cpu_engine(os.cpu_count() or 1)
+        self.labels = model.labels
+
+    def label(self, photos: Uri | bytes | Iterable[Uri | bytes]) -> Prediction:
+        """Label one business, from its photos' paths or bytes, or from a folder of them."""
+        jpegs, rejected = {}, {}
+        for name, photo in _named([photos] if isinstance(photos, str | bytes | os.PathLike) else photos):
+            try:
+                jpeg = normalise(photo if isinstance(photo, bytes) else read_photo_file(photo)).jpeg
+                jpegs[content_hash(jpeg)] = jpeg
+            except UnreadablePhoto as reason:
+                rejected[name] = str(reason)
+        if not jpegs and not rejected:
+            raise InputError("There are no photos to label. Give their paths, their bytes, or a folder of them.")
+
+        head, hashes, evidence = self._model.head, sorted(jpegs), [np.empty((0, len(self.labels)))]
+        for start in range(0, len(hashes), PHOTOS_AT_ONCE):
+            batch = hashes[start : start + PHOTOS_AT_ONCE]
+            images = decode([jpegs[photo] for photo in batch], self._model.network.input_size)
+            # Through the stored form, which rounds embeddings, so that the answer is the batch path's.
+            rows = scores_table(np.array(batch), *self._engine(images))
+            evidence.append(head.evidence(score_matrix(rows, column_of(head.pooling))))
+        probabilities, decisions = head.predict_one(np.concatenate(evidence))
+        return Prediction(
+            labels=[label for label, applies in zip(self.labels, decisions, strict=True) if applies],
+            probabilities=dict(zip(self.labels, probabilities.tolist(), strict=True)),
+            photos=len(jpegs),
+            fallback=not jpegs,
+            rejected=rejected,
+        )
+
+
+def load_model(folder: Uri) -> Labeller:
+    """Load a model's folder or, given a store, the model that serves. It needs no Ray, no torch and no model hub."""
+    root = Location.parse(folder)
+    model = Store.open(folder).model() if (root / STORE_CARD).exists() else Model(root)
+    if not model.exists():
+        raise InputError(f"{root} is no model. Give a store, or a folder such as STORE/models/ID.")
+    return Labeller(model)
+
+
+def _named(photos: Iterable[Uri | bytes]) -> Iterable[tuple[str, Location | bytes]]:
+    for place, photo in enumerate(photos):
+        if isinstance(photo, bytes):
+            yield str(place), photo
+        elif not (file := Location.parse(photo)).exists():
+            raise InputError(f"There is no photo or folder {file}.")
+        else:
+            uris = [str(file)] if file.info().is_file else list_photos(file)["file"]
+            yield from ((uri, file.at_uri(uri)) for uri in uris)

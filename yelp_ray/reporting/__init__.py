@@ -1,0 +1,1 @@
+"""The HTML pages: the report, and the explanation of one business. No Ray."""
