@@ -14,7 +14,7 @@ demo: setup
 	$(BIN)/yelp-ray demo
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 20
 
 lint: setup
 	$(BIN)/ruff check .

@@ -69,7 +69,7 @@ def main() -> None:
     step("predict", store=store, output=output)
     step("rescore", data, store=store)
     step("evaluate", output, truth=output)
-    for name in ("status", "models", "gc"):
+    for name in ("report", "status", "models", "gc"):
         step(name, store=store)
     print_row("seconds", *seconds, header=True)
     print_row(f"{arguments.interface}, {'folder' if root.is_local else 'S3'}", *(f"{s:.1f}" for s in seconds.values()))

@@ -46,6 +46,7 @@ def run_at(sample: Path, data: Path, store: Path) -> None:
     step("train, which also scores the labelled photos", "train", *TRAINING)
     step("score", "score")
     step("predict", "predict", "--output", store.with_suffix(".csv"))
+    report = Path(step("report", "report")["report"]).stat().st_size
     assert step("a night without changes", "rescore", data)["files_read"] == 0
 
     ids = range(FIRST_NEW_PHOTO_ID, FIRST_NEW_PHOTO_ID + totals["photos"] // 100)
@@ -69,7 +70,7 @@ def run_at(sample: Path, data: Path, store: Path) -> None:
     crowd = [(photo, "crowded") for photo in sorted(set(photos))[:CROWD]]
     with more_links(data, new + crowd):
         step(f"a night that adds a business with {len(crowd):,} photos", "rescore", data)
-    print(f"\n{totals['photos']:,} photos, {len(photos):,} test links\n")
+    print(f"\n{totals['photos']:,} photos, {len(photos):,} test links, a report of {report / 1e6:.1f} MB\n")
 
 
 def main() -> None:

@@ -1,9 +1,11 @@
+import json
 import os
 import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 # Whatever the code under test does, no test may query cloud metadata, send telemetry or leave loopback.
@@ -32,6 +34,7 @@ import yelp_ray  # noqa: E402
 from yelp_ray.sources.demo import generate  # noqa: E402
 from yelp_ray.stages.session import connect, session  # noqa: E402
 from yelp_ray.store.location import Location  # noqa: E402
+from yelp_ray.summary import Summary  # noqa: E402
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
@@ -57,19 +60,34 @@ def cluster():
 
 
 @pytest.fixture(scope="session")
-def synthetic(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("synthetic")
-    generate(Location.parse(folder), train_businesses=110, test_businesses=12)
-    for file in folder.rglob("*.jpg"):
-        os.utime(file, (1e9, 1e9))
+def shared_folder(tmp_path_factory):
+    """One for all of pytest-xdist's workers, so that only the first to come does the work."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session")
+def synthetic(shared_folder):
+    folder = shared_folder / "synthetic"
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            generate(Location.parse(folder), train_businesses=110, test_businesses=12)
+            for file in folder.rglob("*.jpg"):
+                os.utime(file, (1e9, 1e9))
     return folder
 
 
 @pytest.fixture(scope="session")
-def first_run(cluster, synthetic, tmp_path_factory):
+def first_run(cluster, synthetic, shared_folder):
     """The summary of one whole run. Tests that change its store take `store`."""
-    folder = tmp_path_factory.mktemp("first-run")
-    return yelp_ray.run(synthetic, folder / "store", recipe="fast", settings=QUICK, output=folder / "submission.csv")
+    folder, record = shared_folder / "first-run", shared_folder / "first-run.json"
+    with FileLock(f"{folder}.lock"):
+        if not record.exists():
+            summary = yelp_ray.run(
+                synthetic, folder / "store", recipe="fast", settings=QUICK, output=folder / "out.csv"
+            )
+            record.write_text(json.dumps(summary.as_dict()))
+    return Summary(**json.loads(record.read_text()))
 
 
 @pytest.fixture

@@ -29,6 +29,7 @@ def test_figures_from_the_command_line_without_ray(files):
     assert summary["labels"]["good_for_kids"] == pytest.approx(
         {"precision": 0.5, "recall": 1, "f1": 2 / 3, "support": 1}
     )
+    assert summary["labels"]["has_alcohol"] == {"precision": None, "recall": None, "f1": None, "support": 0}
     assert not {"ray", "torch"} & {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "0.8222" in cli("evaluate", submission, "--truth", truth).stdout
 

@@ -28,6 +28,8 @@ def read(file, text, *names, **options):
         ("business_id,labels\na,Fine dining; wifi\nb,\nc,wifi\n", ()),
         ('business_id,labels\nc,wifi\na,"wifi,Fine  dining"\nb,\n', ()),
         ("business_id,labels\na,\"['wifi', 'Fine dining']\"\nb,[]\nc,['wifi']\n", ()),
+        ('business_id,labels\na,"{wifi,Fine dining}"\nb,{}\nc,"(\'wifi\',)"\n', ()),
+        ('business_id;labels\na;["\\u0046ine dining", "wifi"]\nb;[]\nc;["wifi"]\n', ()),
         ("business_id,labels\na,0 1\nb,\nc,1.0\n", ("Fine dining", "wifi")),
         ("business_id,labels\na,fine_dining WIFI\nb,\nc,1\n", ("Fine dining", "wifi")),
         (",wifi,city,business_id,Fine dining,stars\n0,1,Rome,a,1,1\n1,0,Oslo,b,0,4\n2,1,Y,c,0,5\n", ()),
@@ -41,9 +43,20 @@ def test_names_numbers_and_columns_say_the_same(file, text, names):
     assert truth.to_numpy().tolist() == [[1, 1], [0, 0], [0, 1]]
 
 
+def test_a_named_label_must_have_its_column(file):
+    with pytest.raises(InputError, match="no column for the label patio"):
+        read(file, "business_id,wifi,patoi\na,1,0\n", "wifi", "patio")
+
+
+def test_a_null_in_parquet_is_not_taken_for_an_empty_set(tmp_path):
+    pd.DataFrame({"business_id": ["a", "b", "c"], "labels": [["x"], [], None]}).to_parquet(tmp_path / "l.parquet")
+    with pytest.raises(InputError, match="row 3: 'null' may mean"):
+        read_labels(Location.parse(tmp_path / "l.parquet"))
+
+
 def test_an_empty_cell_of_a_labels_column_is_unknown(file):
-    truth = read(file, "business_id,a,b\nx,1,\ny,n/a,0\n")
-    np.testing.assert_array_equal(truth, [[1, np.nan], [np.nan, 0]])
+    truth = read(file, "business_id,a,b\nx,1,\ny,n/a,0\nz,0,1\n")
+    np.testing.assert_array_equal(truth, [[1, np.nan], [np.nan, 0], [0, 1]])
 
 
 @pytest.mark.parametrize("expect_yelp", [False, True])
@@ -65,10 +78,12 @@ def test_numbers_are_yelps_labels_only_if_they_look_it(file, expect_yelp):
             "row 2: 'fine dining' may be one label or several",
         ),
         ("business_id,labels\na,bar;patio\nb,bar patio\n", "row 3: 'bar patio' may be one label or several"),
+        ("business_id,labels\na,has wifi\nb,has wifi\nc,has patio\n", "row 2: 'has wifi' may be one label or several"),
+        ("business_id,labels\na,bar\nb,NA\n", "row 3: 'NA' may mean that no label applies"),
         ("business_id,labels\na,1 0\nb,1 1\n", "row 3: .* vector"),
         ("business_id,bar\na,1\nb,0\nc,ye\n", "row 4: 'ye' in column bar is neither yes nor no"),
         ("business_id,bar\na,1\na,0\n", "row 3: business a is listed again with other labels"),
-        ("business_id,bar,patio\na,x,\nb,,x\n", "never says no"),
+        ("business_id,bar,patio\na,x,1\nb,,0\n", "never says no"),
         ("business_id,Bar,bar\na,1,0\n", "repeated label"),
         ("business_id,city\na,Rome\n", "has no labels"),
         ("business_id,labels\n" + "".join(f"{n},w{n}\n" for n in range(501)), "501 different labels"),

@@ -23,10 +23,9 @@ def test_metrics_equal_scikit_learns(matrices):
     assert metrics.mean_f1(decisions, truth.astype(float)) == pytest.approx(expected)
 
     ours = metrics.label_figures(decisions, truth.astype(float))
-    precision, recall, _, support = sklearn.precision_recall_fscore_support(truth, decisions, zero_division=0)
-    f1 = sklearn.f1_score(truth, decisions, average=None, zero_division=1)
+    precision, recall, f1, support = sklearn.precision_recall_fscore_support(truth, decisions, zero_division=np.nan)
     for name, values in {"precision": precision, "recall": recall, "f1": f1, "support": support}.items():
-        assert [label[name] for label in ours] == pytest.approx(values)
+        np.testing.assert_allclose(np.array([label[name] for label in ours], float), values)
 
 
 def test_an_unknown_label_is_neither_right_nor_wrong():

@@ -150,6 +150,12 @@ def test_a_photo_budget_scores_the_lowest_hashes_and_is_part_of_what_predictions
     yelp_ray.predict(store, photo_budget=2)
     assert read_delta(store / "predictions")["photos"].tolist() == [2, 1, 2]
 
+    shutil.copytree(store / "models" / first_run.model, store / "models/other")
+    yelp_ray.predict(store, model="other", photo_budget=1)
+    assert yelp_ray.promote("other", store).photos_unscored == 0
+    report = Path(yelp_ray.report(store).report).read_text()
+    assert "predictions on at most 1." in report and "trained on other businesses" in report
+
 
 @pytest.mark.parametrize("kind", ["mean", "max", "embedding"])
 def test_the_groupby_equals_pandas(cluster, tmp_path, monkeypatch, kind):

@@ -92,6 +92,7 @@ def test_the_report_has_the_last_night_and_gc_removes_a_page_with_a_deleted_phot
     report = Path(yelp_ray.report(store).report)
     assert all(text in report.read_text() for text in ("Gone: 1.", "The data is synthetic", "Most right", "Most wrong"))
     assert photos_shown(Store.open(store).report)
+    (explained.parent / ".DS_Store").write_bytes(b"\xff\0")
     yelp_ray.gc(store)
     assert report.exists() and not explained.exists()
 

@@ -1,9 +1,12 @@
 import shutil
 import unicodedata
+import uuid
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from helpers import QUICK, jpeg, read_delta
 from source_forms import FORMS, attributes_of, json_lines, rows_and_truth
@@ -73,12 +76,13 @@ def test_bad_photos_are_rejected_one_by_one_and_their_neighbours_kept(cluster, t
     assert reasons == {"half": "truncated o", "empty": "empty file", "page": "not an imag", "huge": "larger than"}
 
 
-@pytest.mark.parametrize("wrapper", ["", "photos/"])
-def test_folders_as_people_keep_them(tmp_path, wrapper):
+@pytest.mark.parametrize(("wrapper", "form"), [("", "NFC"), ("Images/", "NFD")])
+def test_folders_as_people_keep_them(tmp_path, wrapper, form):
     decomposed = unicodedata.normalize("NFD", "café")
     names = ["007/a.HEIC", "007/a.jpg", "007/2019/b.png", f"{decomposed}/c.jpeg", "none/notes.txt"]
     names += ["007/._a.jpg", "007/.thumbs/d.jpg", "007/@eaDir/e.jpg", "__MACOSX/007/f.jpg", "store/store.json"]
-    files = {wrapper + name: b"x" for name in names} | {"labels.csv": "business_id,labels\ncafé,wifi\n"}
+    labels = unicodedata.normalize(form, "business_id,labels\ncafé,wifi\n")
+    files = {wrapper + name: b"x" for name in names} | {"labels.csv": labels, "yelp-ray-store.tgz": b"x"}
     source = read(write(tmp_path, files | {"submission.csv": "business_id,labels\n007,\n"}))
     assert found(source) == [("007", "a"), ("007", "a"), ("007", "b"), ("café", "c")]
     assert source.truth["wifi"].fillna(-1).to_dict() == {"007": -1, "café": 1, "none": -1}
@@ -89,6 +93,19 @@ def test_a_table_is_found_by_its_columns_and_its_paths_start_at_its_folder(tmp_p
     data = write(tmp_path, {"export.csv": table, "notes.csv": "a,b\n", "one/x.jpg": b"x", "two/1.jpg": b"x"})
     assert found(read(data)) == [("a", "1"), ("b", "1")]
     assert len(read(data).files) == 2
+
+
+def test_the_table_of_photos_can_be_that_of_labels_too_and_have_uuids(tmp_path):
+    business = uuid.UUID(int=2**127)
+    columns = {
+        "photo_id": [1],
+        "business_id": pa.array([business.bytes], pa.uuid()),
+        "path": ["img/1.jpg"],
+        "labels": ["x"],
+    }
+    pq.write_table(pa.table(columns), write(tmp_path, {"img/1.jpg": b"x"}) / "export.parquet")
+    source = read(tmp_path, labels=Location.parse(tmp_path / "export.parquet"))
+    assert found(source) == [(str(business), "1")] and source.truth["x"].tolist() == [1]
 
 
 def test_parquet_with_widened_ids_and_images_in_a_struct(tmp_path):
@@ -119,7 +136,7 @@ def test_the_open_datasets_attributes_and_what_is_unknown(tmp_path):
         {"business_id": "what", "categories": None, "attributes": None},
     ]
     links = json_lines({"photo_id": f"-{b['business_id']}", "business_id": b["business_id"]} for b in businesses)
-    files = {"Yelp JSON/business.json": json_lines(businesses), "yelp_photos/photo.json": links}
+    files = {"dataset/business.json": json_lines(businesses), "yelp_photos/photo.json": links}
     data = write(tmp_path, files | {"yelp_photos/photos/--all.jpg": b"x", "yelp_photos/photos/-shop.jpg": b"x"})
 
     source = read(data)
@@ -138,6 +155,7 @@ TABLE = "photo_id,business_id,path\n1,04944,1.jpg\n"
     [
         ({"1.jpg": "x"}, {}, "holds nothing that can be ingested"),
         ({"export.csv": "id,venue,file\n", "images/1.jpg": "x"}, {}, "export.csv has no header row .* --column"),
+        ({"2019/a/1.jpg": "x", "2019/b/1.jpg": "x", "out/x.txt": "x"}, {}, "If those are the businesses"),
         ({"a.csv": TABLE, "b.csv": TABLE}, {}, "could both be the table of photos"),
         ({"photos.csv": "photo_id,business_id\n1,a\n"}, {}, "has no column of photos"),
         ({"photos.csv": TABLE + "2,a,\n"}, {}, "row 3: the photo's path is empty"),

@@ -68,7 +68,7 @@ def test_compressed_tables(tmp_path):
         ("", "no header row"),
         ("1000,1 2\n1001,3\n", "no header row with business_id"),
         ("business_id,labels\na,1\n\nb,2 9\n", "row 4: unknown label '9'"),
-        ("business_id,labels\na,{x}\n", "row 2: unknown label '{x}'"),
+        ("business_id,labels\na,{x}y\n", "row 2: unknown label '{x}y'"),
         ("business_id,labels\na,1\na,2\n", "row 3: business a is listed again with other labels"),
         ("business_id,labels\na,1\nb,1,2\n", "row 3: more fields than the header"),
         ("business_id,labels\na,0 1 0 0 1 1 0 0 0\n", "row 2: .* vector of 0s and 1s"),

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,9 @@ def test_a_photos_scores_do_not_depend_on_its_batch():
     engine, images = OpenVinoEngine(graph, threads=2), decode(JPEGS, 32)
     for together, apart in zip(engine(images), engine(images[17:20]), strict=True):
         np.testing.assert_allclose(together[17:20], apart, atol=1e-6)
+    with ThreadPoolExecutor(4) as threads:
+        from_threads = np.concatenate([embeddings for _, embeddings in threads.map(engine, images[:, None])])
+    np.testing.assert_allclose(from_threads, together, atol=1e-6)
 
 
 def test_int8_agrees_with_torch_and_the_check_catches_one_that_does_not():

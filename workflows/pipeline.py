@@ -1,4 +1,4 @@
-"""The whole job: ingest, train, score and predict.
+"""The whole job: ingest, train, score, predict and report.
 
     ray job submit --working-dir . --runtime-env workflows/runtime-env.yaml -- \\
         python workflows/pipeline.py s3://my-bucket/yelp --store s3://my-bucket/store

@@ -88,7 +88,7 @@ def _lines(s: Summary) -> Iterator[tuple[str, str]]:
         interval = f"95% interval {s.interval[0]:.4f} to {s.interval[1]:.4f}"
         yield "mean F1", f"{s.mean_f1:.4f} ({interval}, {s.businesses:,} businesses{ignored})"
     if s.model:
-        serves = f", but {s.serving} serves. To switch: yelp-ray promote {s.model}"
+        serves = f", but {s.serving or 'no model'} serves. To switch: yelp-ray promote {s.model}"
         yield "model", s.model + (", which serves" if s.model == s.serving else serves)
     if s.interval and s.holdout_businesses:
         yield (

@@ -1,14 +1,10 @@
 """What a command returns."""
 
-import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
-
-Uri = str | os.PathLike[str]
-Settings = Mapping[str, Any] | None
 
 
 @dataclass
@@ -50,7 +46,7 @@ class Summary:
     trials_run: int | None = None
     winning_settings: dict[str, Any] | None = None
 
-    labels: dict[str, dict[str, float]] | None = None
+    labels: dict[str, dict[str, float | None]] | None = None
     businesses_ignored: int | None = None
 
     changes: dict[str, Any] | None = None

@@ -11,11 +11,10 @@ from yelp_ray.errors import InputError
 from yelp_ray.hashing import content_hash
 from yelp_ray.sources.photo_files import list_photos, read_photo_file
 from yelp_ray.sources.photos import UnreadablePhoto, normalise
-from yelp_ray.store.location import Location
+from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.models import Model
 from yelp_ray.store.scores import score_matrix, scores_table
 from yelp_ray.store.store import STORE_CARD, Store
-from yelp_ray.summary import Uri
 from yelp_ray.vision.images import decode
 
 PHOTOS_AT_ONCE = 256
@@ -38,7 +37,7 @@ class Prediction:
 class Labeller:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._engine = model.network.cpu_engine(os.cpu_count() or 1)
+        self._engine = model.network.cpu_engine()
         self.labels = model.labels
 
     def label(self, photos: Uri | bytes | Iterable[Uri | bytes]) -> Prediction:

@@ -9,7 +9,7 @@ from yelp_ray.api import steps
 from yelp_ray.api.notes import note_model
 from yelp_ray.api.steps import IngestOptions
 from yelp_ray.errors import ConflictError
-from yelp_ray.recipes import load_recipe, load_resources
+from yelp_ray.recipes import Overrides, load_recipe, load_resources
 from yelp_ray.recipes.schema import Recipe
 from yelp_ray.recipes.space import DEFAULT_SPACE, Space
 from yelp_ray.reporting.report import refresh_report
@@ -17,9 +17,9 @@ from yelp_ray.sources.demo import generate
 from yelp_ray.stages import train as training
 from yelp_ray.stages.nightly import recorded_night
 from yelp_ray.stages.plan import make_plan
-from yelp_ray.store.location import Location
+from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.store import Store
-from yelp_ray.summary import Settings, Summary, Uri
+from yelp_ray.summary import Summary
 
 DEMO_SETTINGS = {"stages": [{"probe": True}, {"unfreeze": 0.3}], "learning_rate": 1e-4}
 
@@ -31,7 +31,7 @@ def ingest(data: Uri, store: Uri = defaults.STORE, **options: Unpack[IngestOptio
     return summary
 
 
-def train(store: Uri = defaults.STORE, *, recipe: Uri = "default", settings: Settings = None) -> Summary:
+def train(store: Uri = defaults.STORE, *, recipe: Uri = "default", settings: Overrides = None) -> Summary:
     """Train a model on the store's labelled businesses, unless this recipe already has on this data."""
     with steps.command() as summary:
         loaded = load_recipe(os.fspath(recipe), settings)
@@ -44,7 +44,7 @@ def tune(
     store: Uri = defaults.STORE,
     *,
     recipe: Uri = "default",
-    settings: Settings = None,
+    settings: Overrides = None,
     space: Uri | None = None,
     trials: int = defaults.TRIALS,
 ) -> Summary:
@@ -66,7 +66,11 @@ def tune(
 
 
 def score(
-    store: Uri = defaults.STORE, *, model: str | None = None, settings: Settings = None, photo_budget: int | None = None
+    store: Uri = defaults.STORE,
+    *,
+    model: str | None = None,
+    settings: Overrides = None,
+    photo_budget: int | None = None,
 ) -> Summary:
     """Score the photos that the model has not scored. The serving model is the default."""
     with steps.command() as summary:
@@ -94,7 +98,7 @@ def run(
     store: Uri = defaults.STORE,
     *,
     recipe: Uri = "default",
-    settings: Settings = None,
+    settings: Overrides = None,
     output: Uri | None = None,
     photo_budget: int | None = None,
     **options: Unpack[IngestOptions],
@@ -115,7 +119,7 @@ def rescore(
     data: Uri,
     store: Uri = defaults.STORE,
     *,
-    settings: Settings = None,
+    settings: Overrides = None,
     output: Uri | None = None,
     photo_budget: int | None = None,
     **options: Unpack[IngestOptions],
@@ -141,7 +145,7 @@ def demo(
     store: Uri | None = None,
     *,
     recipe: Uri | None = None,
-    settings: Settings = None,
+    settings: Overrides = None,
     output: Uri | None = None,
 ) -> Summary:
     """Generate a small synthetic set in `folder`, and `run` on it. Store and output go there by default."""

@@ -9,9 +9,9 @@ from yelp_ray.hashing import short_id
 from yelp_ray.reporting.explanation import explain_business
 from yelp_ray.reporting.page import write_page
 from yelp_ray.reporting.report import write_report
-from yelp_ray.store.location import Location, require_lasting
+from yelp_ray.store.location import Location, Uri, require_lasting
 from yelp_ray.store.store import Store
-from yelp_ray.summary import Summary, Uri, timed_summary
+from yelp_ray.summary import Summary, timed_summary
 
 
 def report(store: Uri = defaults.STORE, *, model: str | None = None, output: Uri | None = None) -> Summary:

@@ -19,11 +19,11 @@ from yelp_ray.stages.plan import Plan
 from yelp_ray.stages.session import session
 from yelp_ray.stages.train import Trained
 from yelp_ray.store.catalog import Catalog
-from yelp_ray.store.location import Location, require_lasting
+from yelp_ray.store.location import Location, Uri, require_lasting
 from yelp_ray.store.models import Model
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table
-from yelp_ray.summary import Summary, Uri, timed_summary
+from yelp_ray.summary import Summary, timed_summary
 
 
 class IngestOptions(TypedDict, total=False):

@@ -4,18 +4,18 @@ from yelp_ray import defaults
 from yelp_ray.api.notes import note_model, note_totals
 from yelp_ray.api.steps import command
 from yelp_ray.errors import InputError
-from yelp_ray.recipes import load_resources
+from yelp_ray.recipes import Overrides, load_resources
 from yelp_ray.stages.gc import collect_garbage
 from yelp_ray.stages.plan import make_plan
 from yelp_ray.stages.predict import is_current
 from yelp_ray.store.catalog import Catalog
-from yelp_ray.store.location import Location
+from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.photos import absent_from
 from yelp_ray.store.store import Store
-from yelp_ray.summary import Settings, Summary, Uri
+from yelp_ray.summary import Summary
 
 
-def status(store: Uri = defaults.STORE, *, settings: Settings = None) -> Summary:
+def status(store: Uri = defaults.STORE, *, settings: Overrides = None) -> Summary:
     """What the store holds, what is left to do, and where the work would run."""
     with command() as summary:
         summary.plan = make_plan(load_resources(settings)).describe(defaults.TRIALS)

@@ -27,16 +27,23 @@ def mean_f1(decisions: np.ndarray, truth: np.ndarray) -> float:
     return float(f1_per_business(decisions, truth).mean())
 
 
-def label_figures(decisions: np.ndarray, truth: np.ndarray) -> list[dict[str, float]]:
+def label_figures(decisions: np.ndarray, truth: np.ndarray) -> list[dict[str, float | None]]:
+    """A figure is None where it would divide by nothing."""
+
+    def share(part: int, whole: int) -> float | None:
+        return part / whole if whole else None
+
     predicted, true = decisions.astype(bool) & ~np.isnan(truth), truth == 1
-    hits = (predicted & true).sum(0)
-    figures = {
-        "precision": hits / np.maximum(predicted.sum(0), 1),
-        "recall": hits / np.maximum(true.sum(0), 1),
-        "f1": f1_per_label(decisions, truth),
-        "support": true.sum(0),
-    }
-    return [{name: values[n].item() for name, values in figures.items()} for n in range(truth.shape[1])]
+    counts = zip(*(mask.sum(0).tolist() for mask in (predicted & true, predicted, true)), strict=True)
+    return [
+        {
+            "precision": share(hits, said),
+            "recall": share(hits, support),
+            "f1": share(2 * hits, said + support),
+            "support": support,
+        }
+        for hits, said, support in counts
+    ]
 
 
 def bootstrap_interval(values: np.ndarray) -> tuple[float, float]:

@@ -15,14 +15,15 @@ from yelp_ray.store.location import Location
 
 BUILT_IN = {file.stem: file for file in sorted(Path(__file__).parent.glob("*.yaml"))}
 
+Overrides = Mapping[str, Any] | None
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
-def load_recipe(name_or_file: str = "default", settings: Mapping[str, Any] | None = None) -> Recipe:
+def load_recipe(name_or_file: str = "default", settings: Overrides = None) -> Recipe:
     return _validate(Recipe, _read_keys(name_or_file) | dict(settings or {}), f"recipe {name_or_file}")
 
 
-def load_resources(settings: Mapping[str, Any] | None = None) -> Resources:
+def load_resources(settings: Overrides = None) -> Resources:
     """The settings of a command that trains nothing."""
     return _validate(Resources, settings or {}, "--set")
 

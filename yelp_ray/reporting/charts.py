@@ -27,6 +27,7 @@ class Chart:
     y_ticks: list[tuple[float, str]]
     lines: list[Line]
     """In the picture's own coordinates."""
+    box: tuple[int, int, int] = LEFT, RIGHT, BOTTOM
 
 
 def line_chart(title: str, x_title: str, lines: Sequence[Line], x_ticks: dict[float, str]) -> Chart:

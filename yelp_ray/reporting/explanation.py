@@ -70,7 +70,7 @@ def explain_business(store: Store, catalog: Catalog, model: Model, business_id: 
     business = catalog.truth.index.get_loc(business_id)
     photos = pd.Index(catalog.pairs.loc[catalog.pairs["business"] == business, "photo"])
     if len(absent_from(store.scores(model.network.id), photos)):
-        raise InputError(f"Model {model.id} has not scored its photos. Run `yelp-ray score --model {model.id}` first.")
+        raise InputError(f"Its photos are not scored yet. Run `yelp-ray score --model {model.id}`, then `predict`.")
     return _illustrated(catalog, model, _weigh(store, catalog, model, np.array([business])))[0]
 
 

@@ -7,6 +7,8 @@ from yelp_ray.reporting.charts import Chart, Line, line_chart
 from yelp_ray.store.models import Model
 
 MAX_CURVES = 6
+GREY = 6
+MIN_BUSINESSES_FOR_AN_INTERVAL = 5
 
 
 def training_facts(model: Model, models: list[Model]) -> dict[str, Any]:
@@ -45,10 +47,13 @@ def quality_charts(model: Model) -> list[Chart]:
     holdout = model.card["holdout"]
     sizes = {math.log2(size["photos"]): size for size in holdout["by_photos"]}
     by_photos = [Line([(x, size["mean_f1"]) for x, size in sizes.items()])]
-    by_photos += [Line([(x, size["interval"][end]) for x, size in sizes.items()], is_dashed=True) for end in (0, 1)]
+    intervals = {
+        x: size["interval"] for x, size in sizes.items() if size["businesses"] >= MIN_BUSINESSES_FOR_AN_INTERVAL
+    }
+    by_photos += [Line([(x, interval[end]) for x, interval in intervals.items()], is_dashed=True) for end in (0, 1)]
     reliability = [
         Line([(band["said"], band["true"]) for band in holdout["calibration"]]),
-        Line([(0, 0), (1, 1)], colour=MAX_CURVES, is_dashed=True),
+        Line([(0, 0), (1, 1)], colour=GREY, is_dashed=True),
     ]
     return [
         line_chart(

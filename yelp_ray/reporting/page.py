@@ -23,7 +23,7 @@ def write_page(file: Location, template: str, **facts: Any) -> None:
 
 
 def photos_shown(file: Location) -> list[str]:
-    return re.findall(r'<figure data-photo="(\w+)"', file.read_bytes().decode())
+    return re.findall(r'<figure data-photo="(\w+)"', file.read_bytes().decode(errors="replace"))
 
 
 def is_made_from(file: Location, inputs: str) -> bool:

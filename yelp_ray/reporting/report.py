@@ -30,10 +30,13 @@ def write_report(file: Location, store: Store, catalog: Catalog, model: Model | 
     split, models, serving = _split(catalog, model), store.models(), store.serving_id()
     facts: dict[str, Any] = {}
     if model:
+        budget, labelled = store.photo_budget(model), catalog.labelled[catalog.pairs["business"].unique()].sum()
         facts = {
+            "photo_budget": budget,
+            "is_trained_elsewhere": labelled != sum(model.card["businesses"].values()),
             "training": training_facts(model, models),
             "quality_charts": quality_charts(model),
-            "examples": examples(store, catalog.within(store.photo_budget(model)), model, split.holdout),
+            "examples": examples(store, catalog.within(budget), model, split.holdout),
         }
     write_page(
         file,

@@ -31,6 +31,8 @@ def read_members(archive: Location, wanted: Callable[[str], bool], max_bytes: in
                 yield from _read_tar(raw, wanted, max_bytes)
     except (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise InputError(f"{archive} is damaged or cut short ({error}). Download or copy it again.") from error
+    except RuntimeError as error:  # zipfile's answer to a password, or to Windows' Deflate64
+        raise InputError(f"{archive} cannot be read ({error}). Unpack it first.") from error
 
 
 def _read_zip(archive: Location, wanted: Callable[[str], bool], max_bytes: int) -> Members:

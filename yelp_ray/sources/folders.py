@@ -1,56 +1,61 @@
 """A folder with one subfolder of photos for each business."""
 
-import unicodedata
-
 import pandas as pd
 
 from yelp_ray.errors import InputError
+from yelp_ray.lookup import is_among
 from yelp_ray.progress import log
 from yelp_ray.sources.labels import own_truth
-from yelp_ray.sources.photo_files import list_photos
+from yelp_ray.sources.photo_files import photos_among
 from yelp_ray.sources.source import Hints, Source
 from yelp_ray.store.location import Location
 from yelp_ray.store.store import STORE_CARD
 
+WRAPPERS = ("photos", "images", "pictures", "businesses")
 # What file managers and network drives leave behind: thumbnails, bins and resource forks.
-_HIDDEN = r"(?:^|/)(?:\.|__MACOSX/|@eaDir/)"
+_HIDDEN = r"(?:^|/)(?:\.|(?:__MACOSX|@eaDir)(?:/|$))"
 
 
-def read_folders(data: Location, labels: Location | None, hints: Hints) -> Source:
-    root = data
-    if _subfolders(data) == ["photos"] and _subfolders(data / "photos"):
-        root = data / "photos"
-    files = list_photos(root).assign(archive="")
-    inner = files["file"].str.removeprefix(f"{root}/")
-    is_shown, is_inside = ~inner.str.contains(_HIDDEN), inner.str.contains("/")
-    if strays := (is_shown & ~is_inside).sum():
-        log.warning("ingest: %s photos lie directly in %s, belong to no business, and are left out", strays, root)
+def read_folders(root: Location, labels: Location | None, hints: Hints) -> Source:
+    entries = root.entries(recursive=True)
+    inner = pd.Series([entry.path for entry in entries], dtype="str").str.removeprefix(f"{root.path}/")
+    is_file, top = pd.Series([entry.is_file for entry in entries], dtype=bool), _top_folder(inner)
+    # The store often lies beside the businesses.
+    is_shown = ~inner.str.contains(_HIDDEN) & ~top.isin(top[inner == top + f"/{STORE_CARD}"])
+    is_inside = inner.str.contains("/")
 
-    folder = inner.str.replace(r"(?s)/.*", "", regex=True)
-    names = pd.Series(_subfolders(root), dtype="str")
-    is_photo = is_shown & folder.isin(names)
-    files = files[is_photo].reset_index(drop=True)
+    files = photos_among([entry for entry, kept in zip(entries, is_shown & is_inside, strict=True) if kept], root)
+    paths = files["file"].str.removeprefix(f"{root}/")
     if files.empty:
         raise InputError(
-            f"{data} holds nothing that can be ingested. Give a folder with Kaggle's download, the Yelp Open Dataset, "
+            f"{root} holds nothing that can be ingested. Give a folder with Kaggle's download, the Yelp Open Dataset, "
             "a table of photos, or one subfolder of photos for each business."
         )
-    links = files[["photo_id", "file"]].assign(business_id=_as_typed(folder[is_photo]).array)
-    return Source(data, own_truth(labels, _as_typed(names), hints), links, files)
+    owners = _top_folder(paths)
+    if owners.nunique() == 1 and (paths.str.count("/") > 1).all():
+        if owners[0].lower() in WRAPPERS:
+            return read_folders(root / owners[0], labels, hints)
+        raise InputError(
+            f"All photos are in subfolders of {root / owners[0]}. If those are the businesses, give it as DATA. "
+            "If it is one business, move its photos up into it."
+        )
+
+    left_out = inner[
+        is_shown & is_file & ~is_among(inner, paths) & (is_inside | ~inner.str.contains(r"\.(?:csv|parquet|xlsx)$"))
+    ]
+    if len(left_out):
+        log.warning(
+            "ingest: left out %d files that are no photo of a business, such as %s", len(left_out), left_out.min()
+        )
+    links = files[["photo_id", "file"]].assign(business_id=_as_typed(owners))
+    businesses = _as_typed(top[is_shown & (is_inside | ~is_file)])
+    return Source(root, own_truth(labels, businesses, hints), links, files.assign(archive=""))
 
 
-def _subfolders(folder: Location) -> list[str]:
-    """Those that may be businesses. The store often lies beside them."""
-    names = pd.Series([entry.base_name for entry in folder.entries() if not entry.is_file], dtype="str")
-    shown = names[~(names + "/").str.contains(_HIDDEN)]
-    stores = {
-        entry.path
-        for entry in folder.filesystem.get_file_info([(folder / n / STORE_CARD).path for n in shown])
-        if entry.is_file
-    }
-    return [name for name in shown if (folder / name / STORE_CARD).path not in stores]
+def _top_folder(paths: pd.Series) -> pd.Series:
+    return paths.str.replace(r"(?s)/.*", "", regex=True)
 
 
 def _as_typed(names: pd.Series) -> pd.Series:
-    """macOS keeps the accent of `café` apart from its letter, and a table of labels does not."""
-    return names.map({name: unicodedata.normalize("NFC", name) for name in names.unique()}).astype("str")
+    """macOS keeps the accent of `café` apart from its letter."""
+    return names.str.normalize("NFC").str.strip()

@@ -1,8 +1,11 @@
 """Tables of labels: a set of numbers or names for each business, or a column for each label."""
 
+import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -73,6 +76,10 @@ def own_truth(file: Location | None, businesses: pd.Series, hints: Hints) -> pd.
         return name.casefold().removesuffix(".0").lstrip("0")
 
     ids = pd.Index(businesses.unique())
+    composed = {unicodedata.normalize("NFC", name): name for name in ids.difference(truth.index)}
+    truth = truth.rename(
+        index={name: composed.get(unicodedata.normalize("NFC", name), name) for name in truth.index.difference(ids)}
+    )
     unlabelled = {loosely(name): name for name in ids.difference(truth.index)}
     for name in truth.index.difference(ids):
         if twin := unlabelled.get(loosely(name)):
@@ -112,7 +119,9 @@ def _from_sets(file: Location, table: pd.DataFrame, names: Sequence[str] | None,
     has_separators = not names and table["labels"].str.contains(_SEPARATOR).any()
 
     def words_of(cell: str) -> list[str]:
-        if cell.startswith("[") and cell.endswith("]"):
+        if cell[:1] + cell[-1:] in ("[]", "{}", "()"):
+            with suppress(ValueError):
+                return [str(word).strip() for word in json.loads(f"[{cell[1:-1]}]") if word != ""]
             if quoted := re.findall(r"""(['"])((?:\\.|.)*?)\1""", cell):
                 return [re.sub(r"\\(.)", r"\1", word) for _, word in quoted if word]
             cell = cell[1:-1]
@@ -131,8 +140,16 @@ def _from_sets(file: Location, table: pd.DataFrame, names: Sequence[str] | None,
 
     keys = {cell: list(map(_key, words)) for cell, words in sets.items()}
     refuse(
-        {cell: cell for cell, row in keys.items() if set(row) <= {"0", "1"} and len(row) > len(set(row))},
+        {
+            cell: cell
+            for cell, row in keys.items()
+            if set(row) <= {"0", "1", "true", "false"} and len(row) > len(set(row))
+        },
         "{labels!r} is a vector of 0s and 1s. Write the numbers of the labels that apply, such as '1 2 5'",
+    )
+    refuse(
+        {cell: cell for cell in sets if cell and np.isnan(_ANSWERS.get(cell.lower(), 0)) and _key(cell) not in known},
+        "{labels!r} may mean that no label applies, or that they are unknown. Leave the cell empty, or remove the row",
     )
     if not names:
         names = _names_in(file, (word for words in sets.values() for word in words), expect_yelp)
@@ -160,7 +177,7 @@ def _doubtful_names(sets: dict[str, list[str]], cells: pd.Series, has_separators
         joined = {word for word in counts if " " in word and all(part in counts for part in word.split())}
         return {cell: word for cell, words in sets.items() for word in words if word in joined and word == cell}
     pairs = Counter(pair for cell in cells for pair in pairwise(sets[cell]))
-    inseparable = {(a, b) for (a, b), n in pairs.items() if n == counts[a] == counts[b] > 1 and not a.isdecimal()}
+    inseparable = {(a, b) for (a, b), n in pairs.items() if n == min(counts[a], counts[b]) > 1 and not a.isdecimal()}
     return {cell: " ".join(pair) for cell, words in sets.items() for pair in pairwise(words) if pair in inseparable}
 
 
@@ -179,16 +196,13 @@ def _from_columns(file: Location, table: pd.DataFrame, names: Sequence[str] | No
             pd.DataFrame({"column": column, "value": table[column]})[is_wrong],
             "{value!r} in column {column} is neither yes nor no. Write 1, 0, or nothing for unknown",
         )
+        if values.hasnans and values.min() == 1:
+            raise InputError(f"{file}: column {column} never says no, and an empty cell means unknown. Write 0 for no.")
         answers[column] = values
     if not answers:
         raise InputError(f"{file} has no labels. Add a column called labels, or one of 1s and 0s for each label.")
-    found = pd.DataFrame(answers, dtype="float32")
-    if found.isna().any(axis=None) and not (found == 0).any(axis=None):
-        raise InputError(
-            f"{file} never says no, and an empty cell means unknown. Write 0 where a label does not apply."
-        )
 
-    names = names or _names_in(file, answers, expect_yelp)
+    is_given, names = bool(names), names or _names_in(file, answers, expect_yelp)
     position, matrix = _positions(names), np.full((len(table), len(names)), np.nan, np.float32)
     places = [position.get(_key(column), -1) for column in answers]
     for column, place in zip(answers, places, strict=True):
@@ -196,5 +210,7 @@ def _from_columns(file: Location, table: pd.DataFrame, names: Sequence[str] | No
             raise InputError(
                 f"{file}: column {column} is an unknown or a repeated label. Remove it, or give --label-names."
             )
-    matrix[:, places] = found
+    if is_given and (absent := [name for place, name in enumerate(names) if place not in places]):
+        raise InputError(f"{file} has no column for the label {absent[0]}. Add it, or check its spelling.")
+    matrix[:, places] = pd.DataFrame(answers)
     return pd.DataFrame(matrix, table.index, list(names))

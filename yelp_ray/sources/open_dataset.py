@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -20,6 +21,8 @@ from yelp_ray.store.location import Location
 PHOTO_LISTS = ("photos.json", "photo.json")
 BUSINESS_LISTS = ("yelp_academic_dataset_business.json", "business.json")
 
+MAX_FOLDERS_SEARCHED = 4  # more are more likely businesses
+
 _FLAG = {True: 1, False: 0}
 # For each of YELP_LABELS: where its attribute is, and what the values mean. Any other value is unknown.
 _ATTRIBUTES: list[tuple[str, dict[Any, int]]] = [
@@ -37,7 +40,9 @@ _ATTRIBUTES: list[tuple[str, dict[Any, int]]] = [
 
 def is_in(root: Location) -> bool:
     names = [file.name.lower() for file in _files(root)]
-    return any(name in PHOTO_LISTS + BUSINESS_LISTS or ("yelp" in name and _is_archive(name)) for name in names)
+    return any(
+        name in PHOTO_LISTS or (re.match(r"yelp.?(photos|json|dataset)", name) and _is_archive(name)) for name in names
+    )
 
 
 def read_open_dataset(root: Location, hints: Hints) -> Source:
@@ -45,9 +50,7 @@ def read_open_dataset(root: Location, hints: Hints) -> Source:
     # Each list is near the start of its own archive, and the other archive is gigabytes long.
     photos_first = sorted(files, key=lambda file: "photo" not in file.name.lower())
     if not (found := _find(photos_first, PHOTO_LISTS)):
-        raise InputError(
-            f"{root} holds no {PHOTO_LISTS[0]}. Add the Open Dataset's photos, or unzip Kaggle's download."
-        )
+        raise InputError(f"{root} holds no {PHOTO_LISTS[0]}. Add the Open Dataset's photos.")
     rows = [(record["photo_id"], record["business_id"]) for record in _records(*found, "photo_id", "business_id")]
     links, photos = pd.DataFrame(rows, columns=["photo_id", "business_id"], dtype="str"), _photos_of(found[0], files)
 
@@ -74,11 +77,12 @@ def _is_archive(name: str) -> bool:
 
 def _files(folder: Location, depth: int = 2) -> list[Location]:
     """Unpacking leaves folders such as `Yelp Photos/yelp_photos`."""
-    files = []
-    for entry in sorted(folder.entries(), key=lambda entry: entry.path):
+    files, entries = [], sorted(folder.entries(), key=lambda entry: entry.path)
+    are_few = sum(not entry.is_file for entry in entries) <= MAX_FOLDERS_SEARCHED
+    for entry in entries:
         if entry.is_file and not entry.base_name.startswith("."):
             files.append(folder.at(entry.path))
-        elif depth and not entry.is_file and entry.base_name.lower().startswith("yelp"):
+        elif depth and not entry.is_file and (entry.base_name.lower().startswith("yelp") or (are_few and depth == 2)):
             files += _files(folder.at(entry.path), depth - 1)
     return files
 

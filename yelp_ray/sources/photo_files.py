@@ -13,22 +13,8 @@ from yelp_ray.sources.archives import read_members
 from yelp_ray.sources.photos import MAX_PHOTO_BYTES, check_size
 from yelp_ray.store.location import Location
 
-PHOTO_SUFFIXES = {
-    "jpg",
-    "jpeg",
-    "jpe",
-    "jfif",
-    "mpo",
-    "png",
-    "webp",
-    "avif",
-    "heic",
-    "heif",
-    "gif",
-    "tif",
-    "tiff",
-    "bmp",
-}
+_JPEG_SUFFIXES = ("jpg", "jpeg", "jpe", "jfif", "mpo")
+PHOTO_SUFFIXES = {*_JPEG_SUFFIXES, "png", "webp", "avif", "heic", "heif", "hif", "gif", "tif", "tiff", "bmp"}
 
 MISSING = "missing"
 # S3 keeps modification times to the second.
@@ -50,11 +36,15 @@ def photo_id_of(path: str) -> str | None:
 
 
 def list_photos(folder: Location) -> pd.DataFrame:
-    """The `photo_id`, `file` and `stamp` of each photo, at any depth."""
+    return photos_among(folder.entries(recursive=True), folder)
+
+
+def photos_among(entries: list[fs.FileInfo], folder: Location) -> pd.DataFrame:
+    """The `photo_id`, `file` and `stamp` of each of a folder's entries that is a photo."""
     scheme = folder.scheme
     rows = [
         (photo_id, scheme + entry.path, stamp_of(entry))
-        for entry in folder.entries(recursive=True)
+        for entry in entries
         if (photo_id := photo_id_of(entry.path)) and entry.is_file
     ]
     return pd.DataFrame(rows, columns=["photo_id", "file", "stamp"], dtype="str")

@@ -29,7 +29,7 @@ def read_source(data: Location, hints: Hints) -> Source:
 
     tables = _tables(data)
     labels = hints.labels or _only(tables, LABELS)
-    others = [table for table in tables if table != labels and table_stem(table.name) != LABELS]
+    others = [table for table in tables if table_stem(table.name) != LABELS]
     if photo_tables := _photo_tables(data, others, hints):
         return read_photo_table(data, photo_tables, labels, hints)
     return read_folders(data, labels, hints)
@@ -57,10 +57,11 @@ def _photo_tables(data: Location, tables: list[Location], hints: Hints) -> list[
         return [named]
     found = [table for table in tables if has_columns(table, *KEYS)]
     if found and all(map(is_parquet, found)):
-        return list(filter(is_parquet, tables))  # the parts of one table, none of which may be left out
+        # The parts of one table, none of which may be left out.
+        return [table for table in tables if table in found or (is_parquet(table) and table != hints.labels)]
     if len(found) > 1:
         raise InputError(f"{found[0]} and {found[1].name} could both be the table of photos. Give one as DATA.")
     if found or sum(not entry.is_file for entry in data.entries()) > 1:
         return found
     # Beside a single folder, a table that is no submission is likely the photos' own, with columns that need naming.
-    return [table for table in tables if not has_columns(table, "business_id", "labels")]
+    return [table for table in tables if table != hints.labels and not has_columns(table, "business_id", "labels")]

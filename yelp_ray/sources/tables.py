@@ -3,11 +3,13 @@
 import csv
 import gzip
 import io
+import json
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from typing import Any
 
 import charset_normalizer
 import pandas as pd
@@ -39,7 +41,10 @@ def read_table(
     header_only: bool = False,
 ) -> pd.DataFrame:
     """The named columns, trimmed, indexed by row number in the file. Required ones have no empty cell."""
-    cells = (_read_parquet if is_parquet(file) else _read_csv)(file, required, renamed or {}, header_only)
+    if is_parquet(file):
+        cells = _read_parquet(file, required, None if keep_others else optional, renamed or {}, header_only)
+    else:
+        cells = _read_csv(file, required, renamed or {}, header_only)
     roles = roles_of(cells.columns, renamed or {})
     names = [
         role if role in (*required, *optional) else own * keep_others for own, role in zip(cells, roles, strict=True)
@@ -103,31 +108,48 @@ def holds_bytes(column: pa.DataType) -> bool:
 
 
 def _read_parquet(
-    file: Location, required: Sequence[str], renamed: Mapping[str, str], header_only: bool
+    file: Location,
+    required: Sequence[str],
+    optional: Sequence[str] | None,
+    renamed: Mapping[str, str],
+    header_only: bool,
 ) -> pd.DataFrame:
+    """Without `optional`, every column that can be text is read."""
     tables = []
     for part in parts_of(file):
         with open_parquet(part) as parquet:
             schema = parquet.schema_arrow
-            if absent := [name for name in required if name not in roles_of(schema.names, renamed)]:
+            roles = dict(zip(schema.names, roles_of(schema.names, renamed), strict=True))
+            if absent := [name for name in required if name not in roles.values()]:
                 raise InputError(f"{part} has no column {absent[0]}. Name it with --column {absent[0]}=NAME.")
-            roles = zip(schema, roles_of(schema.names, renamed), strict=True)
-            light = [column.name for column, role in roles if role in required or _can_be_text(column.type, role)]
-            rows = schema.empty_table().select(light) if header_only else parquet.read(light)
-            tables.append(pd.DataFrame({name: _as_text(rows[name]) for name in light}))
+            names = [
+                name
+                for name, role in roles.items()
+                if role in required
+                or ((optional is None or role in optional) and _can_be_text(schema.field(name).type, role))
+            ]
+            rows = schema.empty_table() if header_only else parquet.read(names)
+            # A null is not an empty set of labels, and must not pass for one.
+            tables.append(pd.DataFrame({n: _as_text(rows[n]).fillna("null" * (roles[n] == "labels")) for n in names}))
     table = pd.concat(tables, ignore_index=True).fillna("")
     return table.set_axis(table.index + 1)
 
 
 def _can_be_text(column: pa.DataType, role: str) -> bool:
-    return not holds_bytes(column) and (role == "labels" or not pa.types.is_nested(column))
+    is_binary = holds_bytes(column) or pa.types.is_fixed_size_binary(column)
+    return not is_binary and (role == "labels" or not pa.types.is_nested(column))
 
 
 def _as_text(values: pa.ChunkedArray) -> pd.Series:
+    def each(convert: Callable[[Any], str]) -> pd.Series:
+        return pd.Series([None if value is None else convert(value) for value in values.to_pylist()], dtype="str")
+
     if pa.types.is_nested(values.type):  # a list of labels
-        return pd.Series([str(list(map(str, row or ()))) for row in values.to_pylist()], dtype="str")
+        return each(lambda labels: json.dumps(list(map(str, labels))))
     if pa.types.is_floating(values.type):  # whole numbers that pandas has widened, which would print as 1e+12
-        return pd.Series([f"{x:.17g}" if x is not None else "" for x in values.to_pylist()], dtype="str")
+        return each("{:.17g}".format)
+    if values.type == pa.uuid():
+        return each(str)
     return pc.utf8_trim_whitespace(values.cast(pa.string())).to_pandas()
 
 

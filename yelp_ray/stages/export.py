@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import openvino
 import pandas as pd
-import psutil
 import safetensors.torch
 import torch
 
@@ -87,7 +86,7 @@ def check_int8(
     graph: openvino.Model, quantised: openvino.Model, images: np.ndarray, truth: np.ndarray
 ) -> dict[str, Any]:
     (exact, exact_embeddings), (rough, rough_embeddings) = (
-        OpenVinoEngine(model, psutil.cpu_count())(images) for model in (graph, quantised)
+        OpenVinoEngine(model)(images) for model in (graph, quantised)
     )
     rise = float(log_loss_per_row(rough, truth).mean() / log_loss_per_row(exact, truth).mean() - 1)
     cosine = float((exact_embeddings * rough_embeddings).sum(axis=1).mean())

@@ -78,6 +78,7 @@ def _chores(store: Store, grace_hours: int) -> Iterator[Chore]:
 
 def _compact(table: Table, live: pd.Index | None, rows_per_file: int) -> Iterator[Chore]:
     contents = table.read_each(["photo"])
+    # The index keeps its hash table from one file to the next, where `is_among` would build it again for each.
     alive = {
         file: pa.array([True] * file.rows if live is None else live.get_indexer(rows["photo"].to_pandas()) >= 0)
         for file, rows in contents.items()

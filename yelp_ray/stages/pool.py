@@ -11,8 +11,8 @@ from yelp_ray.stages.datasets import cpus, dataset_of, pieces
 from yelp_ray.stages.session import connect
 from yelp_ray.store.location import Location
 from yelp_ray.store.photos import locate
-from yelp_ray.store.scores import score_matrix
-from yelp_ray.store.table import Table, read_file
+from yelp_ray.store.scores import read_rows
+from yelp_ray.store.table import Table
 
 MIN_LINKS_PER_TASK = 50_000
 # Each group is a set of bags that is reduced at once: a call for each bag would cost more than its sums.
@@ -49,7 +49,7 @@ def _reduce_files(
     so_far: list[dict[str, np.ndarray]] = []
     for file, here in links.groupby("file"):
         needed, rows = np.unique(here["row"], return_inverse=True)
-        values = score_matrix(read_file(folder / file, [column]).take(needed), column)
+        values = read_rows(folder / file, needed, column)
         part = reduce_bags(here["bag"].to_numpy(), rows, transform(values) if transform else values, reduction)
         so_far = [vars(_merge([*so_far, vars(part)], reduction))]
     yield {"group": so_far[0]["bags"] % groups, **so_far[0]}

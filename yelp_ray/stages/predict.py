@@ -14,7 +14,7 @@ from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
 from yelp_ray.store.models import Model
 from yelp_ray.store.photos import absent_from
-from yelp_ray.store.store import Store
+from yelp_ray.store.store import Store, made_by
 from yelp_ray.store.table import Table
 
 
@@ -64,8 +64,8 @@ def decide(catalog: Catalog, model: Model, scores: Table) -> tuple[np.ndarray, n
 
 
 def is_current(predictions: Table, catalog: Catalog, model: Model) -> bool:
-    made_by = predictions.read(["model"])["model"].unique().to_pylist()
-    return made_by == [model.id] and all(predictions.marker(name) == n for name, n in _inputs(catalog).items())
+    has_same_inputs = all(predictions.marker(name) == number for name, number in _inputs(catalog).items())
+    return has_same_inputs and made_by(predictions) == model.id
 
 
 def _inputs(catalog: Catalog) -> dict[str, int]:

@@ -30,7 +30,7 @@ class TrainingData:
     def of(cls, catalog: Catalog) -> "TrainingData":
         pairs = catalog.pairs[catalog.labelled[catalog.pairs["business"]]].sort_values(["business", "photo"])
         if pairs.empty:
-            raise InputError("No business in the store has both labels and a photo. Ingest training data first.")
+            raise InputError("No business in the store has both labels and a photo. Ingest DATA with --labels FILE.")
         rows, business = np.unique(pairs["business"], return_inverse=True)
         return cls(
             catalog.truth.iloc[rows], pairs.assign(business=business).reset_index(drop=True), catalog.photo_table

@@ -11,6 +11,7 @@ from yelp_ray.errors import InputError
 from yelp_ray.lookup import positions
 from yelp_ray.store import schemas
 from yelp_ray.store.location import Location
+from yelp_ray.store.photos import photo_table
 from yelp_ray.store.table import Table
 
 
@@ -37,7 +38,7 @@ class Catalog:
             links=Table(root / "links", schemas.LINKS, businesses.marker("links")),
             files=Table(root / "files", schemas.FILES, businesses.marker("files")),
             rejects=Table(root / "rejects", schemas.REJECTS, businesses.marker("rejects")),
-            photo_table=Table(root / "photos", schemas.PHOTOS),
+            photo_table=photo_table(root),
         )
 
     def is_settled(self, photos: Table) -> bool:

@@ -13,6 +13,8 @@ from pyarrow import fs
 
 from yelp_ray.errors import InputError
 
+Uri = str | os.PathLike[str]
+
 S3_SCHEME = "s3://"
 JOB_FOLDER = "/runtime_resources/working_dir_files/"  # where Ray unpacks a job's code
 # The SDK backs off exponentially, so this rides out an outage of a minute or two.
@@ -29,7 +31,7 @@ class Location:
     filesystem: fs.FileSystem = field(compare=False, repr=False)
 
     @classmethod
-    def parse(cls, uri: "str | os.PathLike[str] | Location") -> "Location":
+    def parse(cls, uri: "Uri | Location") -> "Location":
         if isinstance(uri, Location):
             return uri
         text = os.fspath(uri)

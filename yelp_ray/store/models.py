@@ -53,7 +53,7 @@ class StoredNetwork:
         return (self.folder / NETWORK_CARD).exists()
 
     # Each of these imports its own library, which is slow, and which the other's users do not need.
-    def cpu_engine(self, threads: int) -> "OpenVinoEngine":
+    def cpu_engine(self, threads: int | None = None) -> "OpenVinoEngine":
         from yelp_ray.vision.openvino_engine import OpenVinoEngine, read_graph
 
         files = (self.folder / name for name in (OPENVINO_GRAPH, OPENVINO_WEIGHTS))

@@ -6,8 +6,13 @@ import pyarrow as pa
 
 from yelp_ray.errors import YelpRayError
 from yelp_ray.lookup import is_among, positions
+from yelp_ray.store import schemas
 from yelp_ray.store.location import Location
 from yelp_ray.store.table import Table, read_file
+
+
+def photo_table(root: Location) -> Table:
+    return Table(root / "photos", schemas.PHOTOS)
 
 
 def absent_from(table: Table, photos: pd.Index) -> pd.Index:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from yelp_ray.errors import YelpRayError
 from yelp_ray.store import schemas
+from yelp_ray.store.location import Location
 from yelp_ray.store.photos import locate
 from yelp_ray.store.table import Table, read_file
 
@@ -23,8 +24,11 @@ def read_scores(table: Table, photos: pd.Series, column: str) -> Iterator[tuple[
     """File by file: the places in `photos` of those that it holds, and their scores."""
     places = locate(table, photos)
     for file, here in places.groupby("file").indices.items():
-        rows = read_file(table.folder / file, [column]).take(places["row"].to_numpy()[here])
-        yield here, score_matrix(rows, column)
+        yield here, read_rows(table.folder / file, places["row"].to_numpy()[here], column)
+
+
+def read_rows(file: Location, rows: np.ndarray, column: str) -> np.ndarray:
+    return score_matrix(read_file(file, [column]).take(rows), column)
 
 
 def score_matrix(rows: pa.Table, column: str) -> np.ndarray:

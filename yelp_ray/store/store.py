@@ -1,6 +1,5 @@
 """The store: where each table and model lives, and which model serves."""
 
-import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -9,12 +8,18 @@ import pyarrow as pa
 from yelp_ray.errors import InputError
 from yelp_ray.store import schemas
 from yelp_ray.store.catalog import Catalog
-from yelp_ray.store.location import Location
+from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.models import FORMAT_VERSION, Model, StoredNetwork, check_format
+from yelp_ray.store.photos import photo_table
 from yelp_ray.store.table import Table
 
 STORE_CARD = "store.json"
 PRETRAINED = "pretrained"
+
+
+def made_by(table: Table) -> str | None:
+    """The model that a table names in all of its rows, if it has any."""
+    return next(iter(table.read(["model"])["model"][:1].to_pylist()), None)
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class Store:
     root: Location
 
     @classmethod
-    def open(cls, uri: str | os.PathLike[str], create: bool = False) -> "Store":
+    def open(cls, uri: Uri, create: bool = False) -> "Store":
         root = Location.parse(uri)
         card = root / STORE_CARD
         if root.info().is_file:
@@ -48,7 +53,7 @@ class Store:
         return catalog
 
     def photos(self) -> Table:
-        return Table(self.root / "photos", schemas.PHOTOS)
+        return photo_table(self.root)
 
     def scores(self, network_id: str) -> Table:
         return Table(self.root / "scores" / network_id, schemas.SCORES)
@@ -60,7 +65,9 @@ class Store:
 
     def photo_budget(self, model: Model) -> int | None:
         """That of this model's last predictions."""
-        return self.predictions_of(model).marker("photo_budget") or None
+        published = self.predictions()
+        table = published if made_by(published) == model.id else self.predictions(model.id)
+        return table.marker("photo_budget") or None
 
     def predictions_of(self, model: Model) -> Table:
         return self.predictions(None if model.id == self.serving_id() else model.id)
@@ -118,7 +125,7 @@ class Store:
         return Table(self.root / "serving", schemas.SERVING)
 
     def serving_id(self) -> str | None:
-        return next(iter(self._serving().read()["model"].to_pylist()), None)
+        return made_by(self._serving())
 
     def serve(self, model: Model, only_if_first: bool = False) -> None:
         serving = self._serving()

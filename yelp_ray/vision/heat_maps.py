@@ -1,8 +1,8 @@
-"""Where a network looked: each place's share in a score, as gradient times activation at the last feature map."""
+"""Where a network looked: Grad-CAM at its last feature map."""
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from yelp_ray.vision.network import ScoringNetwork
@@ -19,10 +19,12 @@ def heat_maps(network: ScoringNetwork, image: np.ndarray, directions: np.ndarray
         if isinstance(output, Tensor) and output.ndim == 4 and output.shape[2] == output.shape[3] > 1:
             features[member] = output
 
-    layers: list[tuple[int, nn.Module]] = [
-        (n, layer) for n, member in enumerate(network.members) for layer in member.modules()
+    hooks = [
+        layer.register_forward_hook(lambda _, __, output, n=n: keep_if_map(n, output))
+        for n, member in enumerate(network.members)
+        for name, layer in member.named_modules()
+        if "attn" not in name  # attention's weights are square too, but are no map of the photo
     ]
-    hooks = [layer.register_forward_hook(lambda _, __, output, n=n: keep_if_map(n, output)) for n, layer in layers]
     try:
         scores = network.requires_grad_(False).combine(
             torch.tensor(image[None], dtype=torch.float32, requires_grad=True), crops=1
@@ -36,7 +38,11 @@ def heat_maps(network: ScoringNetwork, image: np.ndarray, directions: np.ndarray
     maps = []
     for score in scores[of_embedding][0] @ torch.tensor(directions, dtype=torch.float32):
         gradients = torch.autograd.grad(score, activations, retain_graph=True)
-        shares = [(x.detach() * dx).sum(dim=1, keepdim=True) for x, dx in zip(activations, gradients, strict=True)]
+        # Averaged over places: under CLIP's attention pooling, each place's own gradient points anywhere.
+        weights = [gradient.mean(dim=(2, 3), keepdim=True) for gradient in gradients]
+        shares = [
+            (x.detach() * weight).sum(dim=1, keepdim=True) for x, weight in zip(activations, weights, strict=True)
+        ]
         maps.append(
             torch.cat([functional.interpolate(share, side, mode="bilinear") for share in shares]).sum(dim=(0, 1))
         )

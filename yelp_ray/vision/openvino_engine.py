@@ -1,5 +1,8 @@
 """Scoring on a CPU with OpenVINO. It does not import torch, so an actor starts in a moment."""
 
+import os
+import threading
+
 import numpy as np
 import openvino
 
@@ -20,11 +23,13 @@ class OpenVinoEngine:
     What is not int8 runs in bf16 where the processor has it, and in fp32 elsewhere.
     """
 
-    def __init__(self, graph: openvino.Model, threads: int) -> None:
+    def __init__(self, graph: openvino.Model, threads: int | None = None) -> None:
+        threads = threads or os.cpu_count() or 1
         # Pinned, the actors on one machine would all choose the same cores.
         config = {"NUM_STREAMS": threads, "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
         self._model = openvino.Core().compile_model(graph, "CPU", config)
         self._requests = openvino.AsyncInferQueue(self._model, threads + 1)
+        self._one_caller = threading.Lock()  # the queue has one callback
 
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities and embeddings of a uint8 batch."""
@@ -34,9 +39,10 @@ class OpenVinoEngine:
         def collect(request: openvino.InferRequest, number: int) -> None:
             results[number] = [tensor.data.copy() for tensor in request.output_tensors]
 
-        self._requests.set_callback(collect)
-        for number, batch in enumerate(batches):
-            self._requests.start_async(batch, number)
-        self._requests.wait_all()
+        with self._one_caller:
+            self._requests.set_callback(collect)
+            for number, batch in enumerate(batches):
+                self._requests.start_async(batch, number)
+            self._requests.wait_all()
         probabilities, embeddings = (np.concatenate([results[n][output] for n in sorted(results)]) for output in (0, 1))
         return probabilities[: len(images)], embeddings[: len(images)]

@@ -2,7 +2,6 @@
 
 import io
 import logging
-import os
 import warnings
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -52,7 +51,7 @@ def _without_mean_error(quantised: openvino.Model, exact: openvino.Model, images
     """Much of int8's error is the same for every photo, and pooling would not average that part away."""
 
     def means(graph: openvino.Model) -> tuple[np.ndarray, np.ndarray]:
-        probabilities, embeddings = OpenVinoEngine(graph, os.cpu_count() or 1)(images)
+        probabilities, embeddings = OpenVinoEngine(graph)(images)
         clipped = probabilities.clip(1e-6, 1 - 1e-6)
         return np.log(clipped / (1 - clipped)).mean(axis=0), embeddings.mean(axis=0)
 
