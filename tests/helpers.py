@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +30,16 @@ def cli(*arguments, env=None, timeout=600):
     return subprocess.run(
         [*YELP_RAY, *map(str, arguments)], capture_output=True, text=True, timeout=timeout, env=os.environ | (env or {})
     )
+
+
+@contextmanager
+def training_in_this_process():
+    """The same loop without Ray Train's helper processes, which take longer to start than these tests to train."""
+    from yelp_ray.stages import loop, trainer
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trainer, "train_on_workers", lambda job: loop.Loop(job, 0, lambda photos: None).run())
+        yield
 
 
 def picture(seed, size=(64, 48)):
@@ -107,9 +117,9 @@ def files_under(folder, pattern):
 
 def stop_when(condition, arguments, stop):
     """Start the command, signal it when the condition holds, and see all of its processes end."""
-    process = subprocess.Popen(
-        [*YELP_RAY, *map(str, arguments)], start_new_session=True, stderr=subprocess.PIPE, text=True
-    )
+    # A shell's background job ignores Ctrl-C, and would pass that on.
+    command = ["env", "--default-signal=INT", *YELP_RAY, *map(str, arguments)]
+    process = subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True)
     wait_until(lambda: condition(psutil.Process(process.pid)), process=process)
     family = psutil.Process(process.pid).children(recursive=True)
     # A terminal sends Ctrl-C to the whole group, while a kill meets the driver alone.

@@ -4,6 +4,7 @@ import io
 import json
 import tarfile
 import zipfile
+from pathlib import Path
 
 import pandas as pd
 
@@ -19,7 +20,7 @@ def rows_and_truth(kaggle):
     ).reset_index(drop=True)
     sets = pd.read_csv(kaggle / "train.csv", dtype=str, keep_default_na=False).set_index("business_id")["labels"]
     truth = pd.DataFrame({label: sets.str.contains(str(n)) for n, label in enumerate(YELP_LABELS)})
-    return rows.assign(image=[open(path, "rb").read() for path in rows["path"]]), truth  # noqa: PTH123
+    return rows.assign(image=[Path(path).read_bytes() for path in rows["path"]]), truth
 
 
 def as_folders(rows, truth, folder):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import read_delta
+from helpers import read_delta, training_in_this_process
 
 import yelp_ray
 from yelp_ray.store.photos import locate, read_jpegs
@@ -34,6 +34,7 @@ def tolerance():
     return 0.05 if torch.cpu._is_avx512_bf16_supported() else 1e-3
 
 
+@training_in_this_process()
 def test_the_papers_ensemble_is_the_mean_of_its_runs(synthetic, store, tolerance):
     settings = SMALL | {"backbone": "resnet18", "runs": 2, "epochs": 1}
     summary = yelp_ray.run(synthetic, store, recipe="paper-ensemble", settings=settings)
@@ -43,6 +44,7 @@ def test_the_papers_ensemble_is_the_mean_of_its_runs(synthetic, store, tolerance
     assert len(read_delta(summary.predictions)) == summary.businesses
 
 
+@training_in_this_process()
 def test_the_posts_ensemble_takes_each_label_from_its_best_model(synthetic, store, tolerance):
     settings = SMALL | {"backbone": "resnet18,mobilenetv3_large_100.ra_in1k", "stages": TWO_SIZES}
     summary = yelp_ray.run(synthetic, store, recipe="progressive-ensemble", settings=settings)

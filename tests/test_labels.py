@@ -33,7 +33,7 @@ def read(file, text, *names, **options):
         ("business_id,labels\na,0 1\nb,\nc,1.0\n", ("Fine dining", "wifi")),
         ("business_id,labels\na,fine_dining WIFI\nb,\nc,1\n", ("Fine dining", "wifi")),
         (",wifi,city,business_id,Fine dining,stars\n0,1,Rome,a,1,1\n1,0,Oslo,b,0,4\n2,1,Y,c,0,5\n", ()),
-        ("business_id;Fine dining;wifi\na;TRUE;yes\nb;False;No\nc;0.0;x\na;1;1\n", ()),
+        ("business_id;Fine dining;wifi\na;TRUE;yes\nb;False;No\nc;0.0;x\na;1.00e+00;1,0\n", ()),
         ("business_id,1,0,open\na,1,1,1\nb,0,0,1\nc,1,0,0\n", ("Fine dining", "wifi")),
     ],
 )
@@ -77,7 +77,7 @@ def test_numbers_are_yelps_labels_only_if_they_look_it(file, expect_yelp):
             "business_id,labels\na,fine dining\nb,bar\nc,fine dining\n",
             "row 2: 'fine dining' may be one label or several",
         ),
-        ("business_id,labels\na,bar;patio\nb,bar patio\n", "row 3: 'bar patio' may be one label or several"),
+        ("business_id,labels\na,bar;wifi\nb,bar patio\n", "row 3: 'bar patio' may be one label or several"),
         ("business_id,labels\na,has wifi\nb,has wifi\nc,has patio\n", "row 2: 'has wifi' may be one label or several"),
         ("business_id,labels\na,bar\nb,NA\n", "row 3: 'NA' may mean that no label applies"),
         ("business_id,labels\na,1 0\nb,1 1\n", "row 3: .* vector"),

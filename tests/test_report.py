@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import QUICK, cli, copy_source, encoded, jpeg, on_its_side, read_delta
+from helpers import QUICK, cli, copy_source, encoded, jpeg, on_its_side, read_delta, training_in_this_process
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from source_forms import as_folders, rows_and_truth
@@ -25,6 +25,7 @@ MARKUP, ODD_ID = "<b>x</b>", "-<img src=x onerror=alert(1)>"
 
 
 @pytest.fixture(scope="module")
+@training_in_this_process()
 def own_run(cluster, synthetic, tmp_path_factory):
     """Forty labels of the user's own, a third of the answers unknown, and one label never known."""
     folder = tmp_path_factory.mktemp("own")

@@ -166,6 +166,7 @@ TABLE = "photo_id,business_id,path\n1,04944,1.jpg\n"
             {},
             "4944, which has no photos, but not 04944",
         ),
+        ({"photos.csv": "photo_id,business_id,path\n"}, {}, "names no business"),
         ({"photos.parquet": TABLE}, {}, "no Parquet file"),
         ({"photos.json": '{"photo_id": "1", "business_id": "a"}\n{"photo_id": "2'}, {}, "row 2: no JSON"),
         ({"photos.json": '{"photo_id": "1"}'}, {}, "row 1: business_id is missing"),

@@ -44,7 +44,6 @@ def fit_calibration(
 
     terms, labels = _terms(truth), truth.shape[1]
     cell_weights, targets = weights[:, None] * ~np.isnan(truth), np.nan_to_num(truth)
-
     spread = terms.T.tocsr()
 
     def fit(halfway: np.ndarray, start: np.ndarray) -> OptimizeResult:

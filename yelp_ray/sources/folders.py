@@ -5,9 +5,9 @@ import pandas as pd
 from yelp_ray.errors import InputError
 from yelp_ray.lookup import is_among
 from yelp_ray.progress import log
-from yelp_ray.sources.labels import own_truth
 from yelp_ray.sources.photo_files import photos_among
 from yelp_ray.sources.source import Hints, Source
+from yelp_ray.sources.truth import own_truth
 from yelp_ray.store.location import Location
 from yelp_ray.store.store import STORE_CARD
 

@@ -9,8 +9,9 @@ from yelp_ray.lookup import is_among
 from yelp_ray.sources.archives import ARCHIVE_SUFFIXES
 from yelp_ray.sources.labels import YELP_LABELS, read_labels
 from yelp_ray.sources.photo_files import attach_files
-from yelp_ray.sources.source import Hints, Source, with_businesses
+from yelp_ray.sources.source import Hints, Source
 from yelp_ray.sources.tables import read_table, refuse_first
+from yelp_ray.sources.truth import with_businesses
 from yelp_ray.store.location import Location
 
 LABELS = "train.csv"

@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +12,6 @@ import pandas as pd
 
 from yelp_ray.errors import InputError
 from yelp_ray.progress import log
-from yelp_ray.sources.source import Hints, with_businesses
 from yelp_ray.sources.tables import FORMULA_START, plain_name, read_table, refuse_first
 from yelp_ray.store.location import Location
 
@@ -32,8 +30,8 @@ MAX_LABELS = 500
 
 _SEPARATOR = r"[,;|]"
 _ANSWERS = (
-    dict.fromkeys(["1", "1.0", "true", "t", "yes", "y", "x"], 1.0)
-    | dict.fromkeys(["0", "0.0", "false", "f", "no", "n"], 0.0)
+    dict.fromkeys(["1", "true", "t", "yes", "y", "x"], 1.0)
+    | dict.fromkeys(["0", "false", "f", "no", "n"], 0.0)
     | dict.fromkeys(["", "?", "na", "n/a", "nan", "none", "null", "unknown"], np.nan)
 )
 
@@ -63,31 +61,6 @@ def read_labels(
         "business {business_id} is listed again" + " with other labels" * allow_repeats + ". Keep one row for it",
     )
     return matrix.loc[table.index].set_axis(pd.Index(table["business_id"]))
-
-
-def own_truth(file: Location | None, businesses: pd.Series, hints: Hints) -> pd.DataFrame:
-    """The labels of a source whose table of labels is optional, and need not have every business."""
-    if file is None:
-        return with_businesses(pd.DataFrame(index=pd.Index([], dtype="str"), dtype="float32"), businesses)
-    truth = read_labels(file, hints.label_names, renamed=hints.columns)
-    log.info("ingest: the labels are %s", ", ".join(truth.columns))
-
-    def loosely(name: str) -> str:
-        return name.casefold().removesuffix(".0").lstrip("0")
-
-    ids = pd.Index(businesses.unique())
-    composed = {unicodedata.normalize("NFC", name): name for name in ids.difference(truth.index)}
-    truth = truth.rename(
-        index={name: composed.get(unicodedata.normalize("NFC", name), name) for name in truth.index.difference(ids)}
-    )
-    unlabelled = {loosely(name): name for name in ids.difference(truth.index)}
-    for name in truth.index.difference(ids):
-        if twin := unlabelled.get(loosely(name)):
-            raise InputError(
-                f"{file} has business {name}, which has no photos, but not {twin}, which has. "
-                "If they are one, write the id as the photos have it: spreadsheets turn ids into numbers."
-            )
-    return with_businesses(truth, businesses)
 
 
 def _key(word: str) -> str:
@@ -174,10 +147,10 @@ def _doubtful_names(sets: dict[str, list[str]], cells: pd.Series, has_separators
     """Spaces part both labels and the words of one. These cells show signs of having been read the wrong way."""
     counts = Counter(word for cell in cells for word in sets[cell])
     if has_separators:
-        joined = {word for word in counts if " " in word and all(part in counts for part in word.split())}
+        joined = {word for word in counts if " " in word and any(part in counts for part in word.split())}
         return {cell: word for cell, words in sets.items() for word in words if word in joined and word == cell}
     pairs = Counter(pair for cell in cells for pair in pairwise(sets[cell]))
-    inseparable = {(a, b) for (a, b), n in pairs.items() if n == min(counts[a], counts[b]) > 1 and not a.isdecimal()}
+    inseparable = {(a, b) for (a, b), n in pairs.items() if n == min(counts[a], counts[b]) > 1 and (a + b).isalpha()}
     return {cell: " ".join(pair) for cell, words in sets.items() for pair in pairwise(words) if pair in inseparable}
 
 
@@ -185,6 +158,7 @@ def _from_columns(file: Location, table: pd.DataFrame, names: Sequence[str] | No
     answers = {}
     for column in table.columns.drop("business_id"):
         cells = table[column].str.lower()
+        cells = cells.str.replace(r"^([01])(?:[.,]0+)?(?:e[-+]?0+)?$", r"\1", regex=True)  # as NumPy writes them
         values, is_wrong = cells.map(_ANSWERS), ~cells.isin(list(_ANSWERS))
         if names and _key(column) not in _positions(names):
             continue

@@ -12,10 +12,11 @@ import pandas as pd
 from yelp_ray.errors import InputError
 from yelp_ray.lookup import is_among
 from yelp_ray.sources.archives import ARCHIVE_SUFFIXES, read_members
-from yelp_ray.sources.labels import YELP_LABELS, own_truth
+from yelp_ray.sources.labels import YELP_LABELS
 from yelp_ray.sources.photo_files import attach_files
-from yelp_ray.sources.source import Hints, Source, with_businesses
+from yelp_ray.sources.source import Hints, Source
 from yelp_ray.sources.tables import MAX_TABLE_BYTES, check_size
+from yelp_ray.sources.truth import own_truth, with_businesses
 from yelp_ray.store.location import Location
 
 PHOTO_LISTS = ("photos.json", "photo.json")

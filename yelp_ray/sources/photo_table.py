@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from yelp_ray.errors import InputError
-from yelp_ray.sources.labels import own_truth
 from yelp_ray.sources.photo_files import MISSING, stamp_of
 from yelp_ray.sources.source import Hints, Source
 from yelp_ray.sources.tables import (
@@ -23,6 +22,7 @@ from yelp_ray.sources.tables import (
     refuse_first,
     roles_of,
 )
+from yelp_ray.sources.truth import own_truth
 from yelp_ray.store.location import S3_SCHEME, Location, bucket_of
 
 KEYS = ["photo_id", "business_id"]

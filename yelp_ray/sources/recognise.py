@@ -14,6 +14,13 @@ LABELS, PHOTOS = "labels", "photos"
 
 
 def read_source(data: Location, hints: Hints) -> Source:
+    source = _read_by_kind(data, hints)
+    if not len(source.truth):
+        raise InputError(f"{data} names no business, as if an export had failed. Check that its tables have rows.")
+    return source
+
+
+def _read_by_kind(data: Location, hints: Hints) -> Source:
     if unknown := set(hints.columns) - set(ROLES):
         raise InputError(f"There is no column {min(unknown)!r} to name. Give --column one of: {', '.join(ROLES)}.")
     if not data.exists():

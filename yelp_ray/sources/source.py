@@ -51,8 +51,3 @@ class Source:
         """The folder or archive of one photo on this machine, which workers will have to see too."""
         found = self.files.loc[self.files["file"].str.startswith("/") & (self.files["stamp"] != MISSING), "file"]
         return Location.parse(found.iloc[0]).parent if len(found) else None
-
-
-def with_businesses(truth: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
-    """`truth`, sorted, with a row of unknowns for each of these businesses that it lacks."""
-    return truth.reindex(truth.index.append(pd.Index(ids.unique(), dtype="str")).unique().sort_values())
