@@ -18,6 +18,7 @@ from yelp_ray.store.models import Model
 from yelp_ray.store.photos import absent_from, locate, read_jpegs
 from yelp_ray.store.scores import read_scores
 from yelp_ray.store.store import Store
+from yelp_ray.store.table import Table
 from yelp_ray.vision.images import decode
 
 CANDIDATES, EXAMPLES_OF_A_KIND, LABELS_OF_AN_EXAMPLE = 30, 3, 12
@@ -67,24 +68,24 @@ class Explanation:
 def explain_business(store: Store, catalog: Catalog, model: Model, business_id: str) -> Explanation:
     if business_id not in catalog.truth.index:
         raise InputError(f"{store.root} has no business {business_id!r}. Ids are text, so 04944 is not 4944.")
-    business = catalog.truth.index.get_loc(business_id)
+    business, scores = catalog.truth.index.get_loc(business_id), store.scores(model.network.id)
     photos = pd.Index(catalog.pairs.loc[catalog.pairs["business"] == business, "photo"])
-    if len(absent_from(store.scores(model.network.id), photos)):
+    if len(absent_from(scores, photos)):
         raise InputError(f"Its photos are not scored yet. Run `yelp-ray score --model {model.id}`, then `predict`.")
-    return _illustrated(catalog, model, _weigh(store, catalog, model, np.array([business])))[0]
+    return _illustrated(catalog, model, _weigh(scores, catalog, model, np.array([business])))[0]
 
 
 def examples(store: Store, catalog: Catalog, model: Model, held_out: np.ndarray) -> dict[str, list[Explanation]]:
     """The best and the worst of a few held-out businesses. Without any, some others."""
-    pairs, businesses = catalog.pairs, len(catalog.truth)
-    is_unscored = is_among(pairs["photo"], absent_from(store.scores(model.network.id), catalog.photos))
+    pairs, businesses, scores = catalog.pairs, len(catalog.truth), store.scores(model.network.id)
+    is_unscored = is_among(pairs["photo"], absent_from(scores, catalog.photos))
     sizes, unscored = (
         np.bincount(owners, minlength=businesses) for owners in (pairs["business"], pairs["business"][is_unscored])
     )
     ready = (sizes > 0) & (unscored == 0)
     ready = ready & held_out if (ready & held_out).any() else ready
     order = np.lexsort([uniform(catalog.truth.index, "examples"), -np.minimum(sizes, ENOUGH_PHOTOS)])
-    weighed = _weigh(store, catalog, model, order[ready[order]][:CANDIDATES])
+    weighed = _weigh(scores, catalog, model, order[ready[order]][:CANDIDATES])
 
     judged = sorted((one for one in weighed if one.f1 is not None), key=lambda one: -(one.f1 or 0))
     wrong = [one for one in judged[EXAMPLES_OF_A_KIND:][::-1] if one.f1 != 1][:EXAMPLES_OF_A_KIND]
@@ -102,13 +103,13 @@ def examples(store: Store, catalog: Catalog, model: Model, held_out: np.ndarray)
     return {kind: some for kind, some in kinds.items() if some}
 
 
-def _weigh(store: Store, catalog: Catalog, model: Model, businesses: np.ndarray) -> list[Explanation]:
+def _weigh(scores: Table, catalog: Catalog, model: Model, businesses: np.ndarray) -> list[Explanation]:
     head = model.head
     pairs = catalog.pairs[catalog.pairs["business"].isin(businesses)].sort_values("photo")
     evidence = np.empty((len(pairs), len(model.labels)))
     if len(pairs):
-        for here, scores in read_scores(store.scores(model.network.id), pairs["photo"], column_of(head.pooling)):
-            evidence[here] = head.evidence(scores)
+        for here, values in read_scores(scores, pairs["photo"], column_of(head.pooling)):
+            evidence[here] = head.evidence(values)
     truths = catalog.truth.iloc[businesses].reindex(columns=model.labels)
 
     explanations = []
