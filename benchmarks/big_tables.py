@@ -6,6 +6,7 @@ TABLES holds Kaggle's real tables. STORE holds a model, whose network's scores a
 `predict` runs on a copy of that model which pools probabilities.
 """
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -43,13 +44,14 @@ def make_up_scores(store: Store, model: Model) -> None:
     catalog.businesses.replace(catalog.businesses.read(), {"links": catalog.links.version})
     scores, rng, files = store.scores(model.network.id), np.random.default_rng(0), []
     for piece in pieces(hashes.unique().to_pandas(), schemas.SCORES_PER_FILE):
-        rows = scores_table(piece, rng.random((len(piece), len(model.labels)), np.float32), np.empty((len(piece), 0)))
+        rows = scores_table(piece, rng.random((len(piece), len(model.labels)), np.float32), np.zeros((len(piece), 1)))
         files.append(write_file(scores.folder, rows))
     scores.commit(files)
 
     head = BusinessHead("mean", model.head.thresholds, model.head.base_rates, model.head.constant_answer)
     copy = replace(model, folder=store.model_folder(model.id).folder)
-    copy.write(model.network, head, model.card | {"recipe": model.card["recipe"] | {"pooling": "mean"}})
+    shutil.copytree(model.folder.path, copy.folder.path)
+    copy.write(copy.network, head, model.card | {"recipe": model.card["recipe"] | {"pooling": "mean"}})
     store.serve(copy)
 
 

@@ -3,7 +3,8 @@
     PYTHONPATH=. python benchmarks/gpu.py [FOLDER_OF_JPEGS]
 
 It needs only yelp_ray/vision: no Ray, no OpenVINO and no model hub. Weights are random, and DataLoader workers stand in
-for Ray's decoding tasks. Without a folder it makes JPEGs of the real ones' size. `--device cpu` tests the script.
+for training's Ray Data tasks.
+Without a folder it makes JPEGs of the real ones' size. `--device cpu` tests the script.
 """
 
 import argparse
@@ -11,9 +12,7 @@ import copy
 import io
 import os
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +23,7 @@ from torch.utils.data import DataLoader
 from torchvision import transforms
 
 from yelp_ray.vision.devices import open_device
+from yelp_ray.vision.engine import DecodingPipeline
 from yelp_ray.vision.images import decode, decode_augmented, uncropped_size
 from yelp_ray.vision.network import PhotoClassifier, ScoringNetwork
 from yelp_ray.vision.torch_engine import TorchEngine
@@ -51,7 +51,7 @@ class Benchmark:
         self.device = open_device(options.device, threads=1)
         self.truth = np.random.default_rng(0).integers(2, size=(self.batch_size, LABELS)).astype(np.float32)
         torch.manual_seed(0)
-        self.classifier = PhotoClassifier(options.backbone, self.size, LABELS)
+        self.classifier = PhotoClassifier.named(options.backbone, self.size, LABELS)
 
     def engine(self, device: torch.device) -> TorchEngine:
         network = ScoringNetwork([copy.deepcopy(self.classifier)], torch.ones(1, LABELS), self.size, crops=1)
@@ -90,18 +90,13 @@ class Benchmark:
         return self.batches * self.batch_size / (times[1] - times[0])
 
     def our_scoring(self) -> float:
-        engine = self.engine(self.device)
-
-        def consume(batches: Iterable) -> Iterator:
-            with ThreadPoolExecutor(2) as threads:  # as in a scoring actor
-                calls: deque[Future] = deque()
-                for images in batches:
-                    calls.append(threads.submit(engine, images.numpy()))
-                    if len(calls) > 2:
-                        yield calls.popleft().result()
-                yield from (call.result() for call in calls)
-
-        return self.rate(lambda jpegs: torch.from_numpy(decode(jpegs, self.size)), consume)
+        """The scoring actor's own pipeline: threads decode into pinned buffers."""
+        pipeline = DecodingPipeline(self.engine(self.device), self.size, CORES)
+        jpegs = [self.jpegs[n % len(self.jpegs)] for n in range(self.batch_size)]
+        pipeline([jpegs] * 2)  # cuDNN chooses its kernels
+        started = time.perf_counter()
+        pipeline([jpegs] * self.batches)
+        return self.batches * self.batch_size / (time.perf_counter() - started)
 
     def our_training(self) -> float:
         learner = self.learner(self.device)

@@ -36,7 +36,7 @@ def write_photos(folder: Path, ids: Iterable[int], originals: Iterable[bytes], t
 
 def write_unlabelled_set(sample: Path, folder: Path, photos: int, twins: bool = False) -> None:
     write_photos(folder / kaggle.TEST_PHOTOS, range(photos), cycle(real_photos(sample)), twins)
-    links = pd.DataFrame({"photo_id": range(photos), "business_id": np.arange(photos) // 50})
+    links = pd.DataFrame({"photo_id": range(photos), "business_id": [f"u{n // 50}" for n in range(photos)]})
     links.to_csv(folder / kaggle.TEST_LINKS, index=False)
 
 

@@ -1,23 +1,29 @@
-"""The whole job on a set with the real one's shape, and on a tenth of it, with recipe `fast`.
+"""The whole job at full size, stage by stage, with a recipe as it ships, beside stock Ray Data. It uses any GPUs.
 
-    python benchmarks/scale.py SAMPLE TABLES FOLDER [--every 10 1]
+    python benchmarks/scale.py SAMPLE TABLES FOLDER [--recipe default] [--every 10]
 
 TABLES holds Kaggle's real train.csv, train_photo_to_biz_ids.csv and sample_submission.csv. The photos are the sample's,
 made distinct and repeated, so the F1 here means nothing. FOLDER needs 35 GB, and keeps the sets and stores.
+The peer starts a stock Ray, which listens on every interface and queries cloud metadata addresses.
 """
 
 import shutil
+import statistics
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from measure import command, parser_for, print_row
+from measure import PEERS, Measured, command, parser_for, print_row, python
 from photo_sets import real_photos, write_photos, write_real_shape
 
+from yelp_ray.recipes import load_recipe
+from yelp_ray.recipes.schema import Recipe
 from yelp_ray.sources import kaggle
+from yelp_ray.store.store import Store
 
-TRAINING = ["--recipe", "fast", "--set", "photos_per_business=8", "--set", "dev_share=0.05"]
+PEER_FILES = {"cpu": 40, "gpu": 200}  # of 256 photos each
 FIRST_NEW_PHOTO_ID = 2_000_000
 CROWD = 100_000
 
@@ -34,19 +40,43 @@ def more_links(data: Path, links: list[tuple[object, str]]) -> Iterator[None]:
         table.write_text(before)
 
 
-def run_at(sample: Path, data: Path, store: Path) -> None:
+def stock_rate(store: Path, recipe: Recipe, gpus: int) -> tuple[float, int]:
+    """Stock Ray Data's sustained photos/s with the same backbone and image size, and on how many photos."""
+    network = {"PEER_BACKBONE": recipe.backbone[0], "PEER_IMAGE_SIZE": str(recipe.image_size)}
+    batch_size, actors = (256, gpus) if gpus else python(PEERS / "best_settings.py", env=network).result
+    with TemporaryDirectory() as output:
+        arguments = store / "photos", output, batch_size, actors, PEER_FILES["gpu" if gpus else "cpu"]
+        result = python(PEERS / "stock_ray_data.py", *arguments, env=network).result
+    return result["sustained"], result["photos"]
+
+
+def run_at(sample: Path, data: Path, store: Path, recipe: str) -> None:
+    runs: dict[str, Measured] = {}
+
     def step(title: str, *arguments: object, into: Path = store) -> dict:
-        run = command(*arguments, "--store", into, watch_memory=True)
+        run = runs[title] = command(*arguments, "--store", into, watch_memory=True)
         rate = f"{run.sustained(title):,.0f}" if title in ("ingest", "score") else ""
         print_row(title, f"{run.seconds:.0f} s", rate, f"{run.peak_bytes / 2**30:.1f} GiB", run.spilled_bytes)
         return run.result
 
-    print_row(data.name, "time", "photos/s, sustained", "peak memory", "bytes spilled", header=True)
+    plan = command("status", "--store", store).result["plan"]
+    title = f"recipe {recipe}, {plan['cpus']} CPUs, {plan['gpus']} GPUs"
+    print_row(title, "time", "photos/s, sustained", "peak memory", "bytes spilled", header=True)
     totals = step("ingest", "ingest", data)
-    step("train, which also scores the labelled photos", "train", *TRAINING)
+    model = Store.open(store).model(
+        step("train, which scores the labelled photos", "train", "--recipe", recipe)["model"]
+    )
+    if rates := [epoch["photos_per_s"] for epoch in model.network.card["members"][0]["history"] if not epoch["frozen"]]:
+        print_row("its fine-tuning, in the median epoch", "", f"{statistics.median(rates):,.0f}", "", "")
     step("score", "score")
     step("predict", "predict", "--output", store.with_suffix(".csv"))
     report = Path(step("report", "report")["report"]).stat().st_size
+    print_row("the whole job", f"{sum(run.seconds for run in runs.values()):.0f} s", "", "", "")
+    stock, photos = stock_rate(store, load_recipe(recipe), plan["gpus"])
+    ratio = runs["score"].sustained("score") / stock
+    print_row(
+        f"stock Ray Data, scoring {photos:,} of them", "", f"{stock:,.0f} (`score` is {ratio:.1f} times that)", "", ""
+    )
     assert step("a night without changes", "rescore", data)["files_read"] == 0
 
     ids = range(FIRST_NEW_PHOTO_ID, FIRST_NEW_PHOTO_ID + totals["photos"] // 100)
@@ -77,15 +107,15 @@ def main() -> None:
     parser = parser_for(__doc__)
     for name in ("sample", "tables", "folder"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--every", type=int, nargs="+", default=[10, 1], help="10 is a tenth, and 1 the full size")
+    parser.add_argument("--recipe", default="default")
+    parser.add_argument("--every", type=int, default=1, help="10 is a tenth of the full size")
     arguments = parser.parse_args()
-    for every in arguments.every:
-        data, store = arguments.folder / f"data-{every}", arguments.folder / f"store-{every}"
-        if not (data / kaggle.TEST_LINKS).exists():
-            write_real_shape(arguments.sample, arguments.tables, data, every)
-            subprocess.run(["sync"], check=True)
-        shutil.rmtree(store, ignore_errors=True)
-        run_at(arguments.sample, data, store)
+    data, store = (arguments.folder / f"{name}-{arguments.every}" for name in ("data", "store"))
+    if not (data / kaggle.TEST_LINKS).exists():
+        write_real_shape(arguments.sample, arguments.tables, data, arguments.every)
+        subprocess.run(["sync"], check=True)
+    shutil.rmtree(store, ignore_errors=True)
+    run_at(arguments.sample, data, store, arguments.recipe)
 
 
 if __name__ == "__main__":

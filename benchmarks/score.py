@@ -17,10 +17,12 @@ from measure import CORES, PEERS, command, parser_for, print_row, python
 from photo_sets import write_unlabelled_set
 
 import yelp_ray
-from yelp_ray.business.head import fit_head
+from yelp_ray.business.head_fit import HeadFit
 from yelp_ray.business.metrics import f1_per_business
 from yelp_ray.business.pooling import Pooled, reduce_bags, with_sub_bags
-from yelp_ray.business.split import split_businesses
+from yelp_ray.recipes import load_recipe
+from yelp_ray.sources import kaggle
+from yelp_ray.stages.head_fitting import head_rows
 from yelp_ray.stages.trainer import KEEP_FREED_MEMORY
 from yelp_ray.stages.training_data import TrainingData
 from yelp_ray.store.models import StoredNetwork
@@ -36,20 +38,21 @@ LOOP_PHOTOS, LOOP_BATCH_SIZES = 320, (2, 8)
 
 def five_fold_f1(data: TrainingData, embeddings: np.ndarray) -> float:
     """The backbones here are frozen, so one pass over the photos serves all folds."""
-    truth, businesses = data.truth.to_numpy(np.float64), np.arange(len(data.truth))
-    bags = with_sub_bags(data.pairs, len(truth))
-    pooled, scores = reduce_bags(bags["bag"].to_numpy(), bags.index.to_numpy(), embeddings, "mean"), []
+    truth, businesses, scores = data.truth.to_numpy(np.float64), np.arange(len(data.truth)), []
     for fold in range(FOLDS):
-        holdout = split_businesses(data.truth.index, 0.15, 1 / FOLDS, fold).holdout
-        head = fit_head("embedding", "bagged", pooled, truth, ~holdout, ~holdout)
+        recipe = load_recipe(settings={"holdout_share": 1 / FOLDS, "fold": fold})
+        rows = head_rows(data, recipe, is_fine_tuned=False)
+        bags = with_sub_bags(data.pairs, rows.validation)
+        pooled = reduce_bags(bags["bag"].to_numpy(), bags.index.to_numpy(), embeddings, "mean")
+        head = HeadFit("embedding", "bagged", pooled, truth, rows).head
         evidence = Pooled(businesses, pooled.counts[businesses], head.evidence(pooled.values[businesses]))
-        scores += [f1_per_business(head.predict(evidence, len(truth))[1], truth)[holdout]]
+        scores += [f1_per_business(head.predict(evidence, len(truth))[1], truth)[~rows.fit]]
     return np.concatenate(scores).mean()
 
 
 def engine_alone(data: TrainingData, network: StoredNetwork) -> tuple[float, float, float]:
     """Its photos/s on ready pixels, the F1 that it gives, and the F1 that fp32 torch gives."""
-    images = decode(read_jpegs(data.photo_table.folder, data.places()), network.card["image_size"])
+    images = decode(read_jpegs(data.photo_table.folder, data.locations), network.card["image_size"])
     engine = network.cpu_engine(CORES)
     engine(images[:8])
     started = time.perf_counter()
@@ -70,9 +73,13 @@ def main() -> None:
     with TemporaryDirectory() as name:
         folder = Path(name)
         training, store = arguments.training_store or folder / "training", folder / "store"
-        yelp_ray.ingest(arguments.sample, training)
         write_unlabelled_set(arguments.sample, folder / "data", photos)
         yelp_ray.ingest(folder / "data", store)
+        # Training sees these photos too, since their number decides whether int8 is tried.
+        for part in (kaggle.LABELS, kaggle.TRAIN_LINKS):
+            shutil.copyfile(arguments.sample / part, folder / "data" / part)
+        shutil.copytree(arguments.sample / kaggle.TRAIN_PHOTOS, folder / "data" / kaggle.TRAIN_PHOTOS)
+        yelp_ray.ingest(folder / "data", training)
 
         print_row(f"{photos:,} photos", "engine", "whole process", "photos/s, sustained", "F1 (in fp32)", header=True)
         for title, (recipe, settings) in RECIPES.items():

@@ -17,7 +17,7 @@ from measure import PEERS, command, parser_for, print_row, python
 
 import yelp_ray
 from yelp_ray.recipes import load_recipe
-from yelp_ray.stages.member import make_job
+from yelp_ray.stages.networks import NetworkMaker
 from yelp_ray.stages.plan import make_plan
 from yelp_ray.stages.session import session
 from yelp_ray.stages.trainer import train_on_workers
@@ -31,12 +31,12 @@ def compare_rates(store: Store, photos: int, file: Path) -> None:
     recipe = load_recipe("paper", {"backbone": "resnet50", "epochs": 2})
     data = TrainingData.of(store.catalog())
     with session():
-        job = make_job(store, data, data.places(), recipe.members()[0], make_plan(recipe).training())
+        job = NetworkMaker(store, data, plan := make_plan(recipe)).job(recipe, recipe.members()[0], plan.training())
         job = replace(job, train=job.train.head(photos), dev=job.dev.head(16))
         job.placement.wait_for_room()
         ours = [event for event in train_on_workers(job) if isinstance(event, dict)][-1]
     truth = list(job.truth[job.train["business"]])
-    pq.write_table(pa.table({"jpeg": read_jpegs(job.photos_folder, job.train), "truth": truth}), file)
+    pq.write_table(pa.table({"jpeg": list(map(bytes, read_jpegs(job.photos_folder, job.train))), "truth": truth}), file)
 
     print_row(f"ResNet-50, 224 pixels, batch {recipe.batch_size}", "photos/s", "ours is faster by", header=True)
     print_row(f"`train` ({ours['data_wait_share']:.1%} waiting for data)", f"{ours['photos_per_s']:.2f}", "")

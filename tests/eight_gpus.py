@@ -13,7 +13,7 @@ import ray
 
 from yelp_ray.recipes import load_recipe
 from yelp_ray.stages import score, trainer, trials
-from yelp_ray.stages.member import make_job
+from yelp_ray.stages.networks import NetworkMaker
 from yelp_ray.stages.plan import make_plan
 from yelp_ray.stages.training_data import TrainingData
 from yelp_ray.store.store import Store
@@ -34,20 +34,20 @@ class Scorer:
     def __init__(self, *_):
         meet("score")
 
-    def __call__(self, batch):
-        return {"photo": batch["photo"], "pixels": batch["image"][:, 0, 0, 0]}
+    def __call__(self, locations):
+        return {"photo": locations["photo"].to_numpy(object)}
 
 
 ray.init(
     address="local", num_cpus=10, num_gpus=8, include_dashboard=False, log_to_driver=False, object_store_memory=1 << 29
 )
-recipe, data = load_recipe("fast", {"image_size": 96}), TrainingData.of(store.catalog())
-plan, places = make_plan(recipe), data.places()
-job = make_job(store, data, places, recipe.members()[0], replace(plan.training(), device="cpu"))
+recipe, data = load_recipe("fast", {"image_size": 96, "stages": [{"unfreeze": 1}]}), TrainingData.of(store.catalog())
+plan = make_plan(recipe)
+job = NetworkMaker(store, data, plan).job(recipe, recipe.members()[0], replace(plan.training(), device="cpu"))
 
-score.GpuScorer = Scorer
+score.Scorer, score.GPU_TASK_PHOTOS = Scorer, (4, 4)
 scored = score.scoring_dataset(
-    job.photos_folder, places.head(128), store.model().network, plan.scoring(), 256
+    job.photos_folder, None, data.locations.head(128), store.model().network, plan.scoring(), 256
 ).take_all()
 
 trainer._work = lambda _: meet("train")
@@ -56,6 +56,6 @@ list(trainer.train_on_workers(job))
 trials._run_trial = lambda config, jobs, mailbox: meet("tune")
 at_once, placement = plan.trials(8)
 folder = store.work_folder("search")
-pending = [(trials.Trial({}, job.files, folder / f"{n}.json"), job) for n in range(8)]
+pending = [(trials.Trial({}, recipe, job.files, folder / f"{n}.json"), job) for n in range(8)]
 trials.run_trials(pending, [], placement, at_once, folder)
 print(json.dumps({"scored": len(scored), "plan": plan.describe(8)}))

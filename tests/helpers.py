@@ -15,6 +15,11 @@ import pytest
 from deltalake import DeltaTable
 from PIL import ExifTags, Image
 
+from yelp_ray.recipes import load_recipe
+from yelp_ray.stages import score as scoring
+from yelp_ray.stages.networks import NetworkMaker
+from yelp_ray.stages.plan import Placement, make_plan
+from yelp_ray.stages.training_data import TrainingData
 from yelp_ray.store.store import Store
 
 # Real weights on small images, with both kinds of stage.
@@ -34,12 +39,35 @@ def cli(*arguments, env=None, timeout=600):
 
 @contextmanager
 def training_in_this_process():
-    """The same loop without Ray Train's helper processes, which take longer to start than these tests to train."""
+    """The same loop and scorer without Ray's actors, which take longer to start than these tests to train."""
     from yelp_ray.stages import loop, trainer
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trainer, "train_on_workers", lambda job: loop.Loop(job, 0, lambda photos: None).run())
+        patch.setattr(scoring, "_score_on_ray", scoring._score_here)
         yield
+
+
+@contextmanager
+def openvino_in_fp32():
+    """In this process, also on a processor that has bf16."""
+    import openvino
+
+    compile_model = openvino.Core.compile_model
+
+    def exactly(core, graph, device, config):
+        return compile_model(core, graph, device, config | {"INFERENCE_PRECISION_HINT": "f32"})
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(openvino.Core, "compile_model", exactly)
+        yield
+
+
+def job_for(folder, workers=1, recipe="fast", **settings):
+    """One member's training on a store, with its probe fitted."""
+    store, loaded = Store.open(folder), load_recipe(recipe, QUICK | settings)
+    maker = NetworkMaker(store, TrainingData.of(store.catalog()), make_plan(loaded))
+    return maker.job(loaded, loaded.members()[0], Placement(workers, 2 // workers, 0, "cpu"))
 
 
 def picture(seed, size=(64, 48)):
@@ -116,7 +144,7 @@ def files_under(folder, pattern):
 
 
 def stop_when(condition, arguments, stop):
-    """Start the command, signal it when the condition holds, and see all of its processes end."""
+    """Start the command, signal it when the condition holds, and see all of its processes end. A small job has one."""
     # A shell's background job ignores Ctrl-C, and would pass that on.
     command = ["env", "--default-signal=INT", *YELP_RAY, *map(str, arguments)]
     process = subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True)
@@ -125,7 +153,6 @@ def stop_when(condition, arguments, stop):
     # A terminal sends Ctrl-C to the whole group, while a kill meets the driver alone.
     os.killpg(process.pid, stop) if stop == signal.SIGINT else process.send_signal(stop)
     errors = process.communicate(timeout=60)[1]
-    assert family
     wait_until(lambda: not survivors(family), timeout=20)
     return process.returncode, errors
 

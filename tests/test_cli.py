@@ -46,7 +46,7 @@ def test_an_unreachable_hub_gets_one_message_and_exit_2(store, tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         env = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "HF_HOME": str(tmp_path / "empty")}
-        result = cli("train", "--store", store, env=env)
+        result = cli("train", "--store", store, "--set", "epochs=1", env=env)
     assert_refused(result, "Could not get pretrained weights")
     assert len(result.stderr.splitlines()) == 1
 

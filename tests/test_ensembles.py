@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from helpers import read_delta, training_in_this_process
+from helpers import openvino_in_fp32, read_delta, training_in_this_process
 
 import yelp_ray
-from yelp_ray.store.photos import locate, read_jpegs
+from yelp_ray.store.photos import locate_jpegs, read_jpegs
 from yelp_ray.store.scores import score_matrix
 from yelp_ray.store.store import Store
 from yelp_ray.vision.images import decode, scoring_size
@@ -21,7 +21,7 @@ def member_and_stored_probabilities(folder, model_id):
     network = store.model(model_id).network
     loaded = network.torch_network()
     scores = store.scores(network.id).read().slice(0, 6)
-    jpegs = read_jpegs(store.photos().folder, locate(store.photos(), scores["photo"].to_pandas()))
+    jpegs = read_jpegs(store.photos().folder, locate_jpegs(store.photos(), scores["photo"].to_pandas()))
     images = torch.from_numpy(decode(jpegs, scoring_size(32, loaded.crops)))
     crops = five_crops(images, 32) if loaded.crops == 5 else images
     with torch.no_grad():
@@ -29,27 +29,24 @@ def member_and_stored_probabilities(folder, model_id):
     return network.card, np.array(each), score_matrix(scores, "probabilities")
 
 
-@pytest.fixture
-def tolerance():
-    return 0.05 if torch.cpu._is_avx512_bf16_supported() else 1e-3
-
-
 @training_in_this_process()
-def test_the_papers_ensemble_is_the_mean_of_its_runs(synthetic, store, tolerance):
+@openvino_in_fp32()
+def test_the_papers_ensemble_is_the_mean_of_its_runs(synthetic, store):
     settings = SMALL | {"backbone": "resnet18", "runs": 2, "epochs": 1}
     summary = yelp_ray.run(synthetic, store, recipe="paper-ensemble", settings=settings)
     _, each, stored = member_and_stored_probabilities(store, summary.model)
     assert np.abs(each[0] - each[1]).max() > 0.1
-    assert stored == pytest.approx(each.mean(axis=0), abs=tolerance)
+    assert stored == pytest.approx(each.mean(axis=0), abs=1e-3)
     assert len(read_delta(summary.predictions)) == summary.businesses
 
 
 @training_in_this_process()
-def test_the_posts_ensemble_takes_each_label_from_its_best_model(synthetic, store, tolerance):
+@openvino_in_fp32()
+def test_the_posts_ensemble_takes_each_label_from_its_best_model(synthetic, store):
     settings = SMALL | {"backbone": "resnet18,mobilenetv3_large_100.ra_in1k", "stages": TWO_SIZES}
     summary = yelp_ray.run(synthetic, store, recipe="progressive-ensemble", settings=settings)
     card, each, stored = member_and_stored_probabilities(store, summary.model)
     assert [epoch["image_size"] for epoch in card["members"][0]["history"]] == [48, 32]
     best = np.argmax([member["history"][-1]["label_f1"] for member in card["members"]], axis=0)
-    assert stored == pytest.approx(each[best, :, np.arange(9)].T, abs=tolerance)
+    assert stored == pytest.approx(each[best, :, np.arange(9)].T, abs=1e-3)
     assert len(read_delta(summary.predictions)) == summary.businesses

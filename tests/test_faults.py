@@ -62,7 +62,7 @@ def test_a_training_worker_is_killed(store):
 
     with ThreadPoolExecutor(1) as thread:
         killed = thread.submit(kill_after_first_epoch)
-        summary = yelp_ray.train(store, recipe="fast", settings=QUICK | {"image_size": 64, "photos_per_business": 2})
+        summary = yelp_ray.train(store, recipe="fast", settings=QUICK | {"photos_per_business": 2})
     assert killed.result()
     [member] = Store.open(store).model(summary.model).network.card["members"]
     assert [epoch["epoch"] for epoch in member["history"]] == [1, 2, 3]
@@ -73,7 +73,7 @@ def test_a_scoring_actor_is_killed(store, monkeypatch):
     commit, kills = scoring._commit, []
 
     def kill_once(*arguments):
-        kills.append(not kills and kill_worker("CpuScorer"))
+        kills.append(not kills and kill_worker("(Scorer)"))
         commit(*arguments)
 
     monkeypatch.setattr(scoring, "COMMIT_INTERVAL_S", 0)
@@ -88,8 +88,8 @@ def test_the_driver_is_killed_at_several_points_of_a_night(store, tonight):
         count = len(files_under(store, pattern))
         return lambda _: len(files_under(store, pattern)) > count
 
-    for condition in (has_more("photos/*.parquet"), runs("CpuScorer"), has_more("scores/*/_delta_log/*.json")):
-        stop_when(condition, ["rescore", tonight, "--store", store], signal.SIGKILL)
+    for condition in (has_more("photos/*.parquet"), runs("(Scorer)"), has_more("scores/*/_delta_log/*.json")):
+        stop_when(condition, ["rescore", tonight, "--store", store, "--set", "score_workers=2"], signal.SIGKILL)
         assert published(store) in (122, 152)
         assert json.loads((store / "nights/latest.json").read_text())["status"] == "running"
 
@@ -134,7 +134,7 @@ def test_a_full_disk(store, tonight, tmp_path):
 
 def test_the_s3_server_stops_for_a_while(s3, store, tonight, monkeypatch):
     shutil.rmtree(store / "work")
-    uri, score_into = s3.upload(store, "outage"), scoring._score_into
+    uri, score_into = s3.upload(store, "outage"), scoring.score_into
 
     with ThreadPoolExecutor(1) as thread:
 
@@ -143,7 +143,7 @@ def test_the_s3_server_stops_for_a_while(s3, store, tonight, monkeypatch):
             thread.submit(lambda: (time.sleep(3), s3.start()))
             score_into(*arguments)
 
-        monkeypatch.setattr(scoring, "_score_into", stop_then_score)
+        monkeypatch.setattr(scoring, "score_into", stop_then_score)
         summary = yelp_ray.rescore(tonight, uri)
     assert summary.photos_scored == 300
     assert yelp_ray.gc(uri, grace_hours=0).chores

@@ -160,7 +160,7 @@ def test_a_folder_of_other_files_does_not_become_a_store(data):
 
 
 def test_a_store_from_a_newer_release_is_refused(tmp_path):
-    (tmp_path / "store.json").write_text('{"format": 2}')
+    (tmp_path / "store.json").write_text('{"format": 3}')
     with pytest.raises(InputError, match="newer yelp-ray"):
         Store.open(tmp_path)
 

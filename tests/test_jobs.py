@@ -157,7 +157,7 @@ def test_the_pipeline_then_nights_as_jobs_equal_a_local_run(three_nodes, s3, clu
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(three_nodes.shell, nightly_cron_command())
         victim = psutil.Process(three_nodes.nodes[-1].pid)
-        wait_until(lambda: running.done() or runs("CpuScorer")(victim))
+        wait_until(lambda: running.done() or runs("(Scorer)")(victim))
         assert not running.done(), running.result().stdout
         kill_all([victim])
     night = running.result()

@@ -8,7 +8,19 @@ import sys
 from pathlib import Path
 
 import psutil
-from helpers import QUICK_FLAGS, YELP_RAY, cli, files_under, read_delta, runs, stop_when, survivors, unshare, wait_until
+from helpers import (
+    QUICK_FLAGS,
+    YELP_RAY,
+    assert_no_row_lost_or_doubled,
+    cli,
+    files_under,
+    read_delta,
+    runs,
+    stop_when,
+    survivors,
+    unshare,
+    wait_until,
+)
 
 from yelp_ray.stages import reaper
 
@@ -16,10 +28,11 @@ from yelp_ray.stages import reaper
 def test_killed_in_every_stage_a_run_still_ends_as_an_unbroken_one(first_run, synthetic, tmp_path):
     store, output = tmp_path / "store", tmp_path / "out.csv"
     arguments = ["run", synthetic, "--store", store, "--recipe", "fast", *QUICK_FLAGS, "--output", output, "--json"]
+    arguments += ["--set", "score_workers=2"]
     for condition in (
         lambda _: files_under(store, "photos/*.parquet"),
+        runs("(Scorer)"),
         lambda _: files_under(store, "work/*/checkpoint.safetensors"),
-        runs("CpuScorer"),
         lambda _: files_under(store, "models/*/model.json"),
     ):
         assert stop_when(condition, arguments, signal.SIGKILL)[0] == -signal.SIGKILL
@@ -29,9 +42,9 @@ def test_killed_in_every_stage_a_run_still_ends_as_an_unbroken_one(first_run, sy
 
     assert summary["model"] == first_run.model
     assert output.read_bytes() == Path(first_run.output).read_bytes()
-    for table in (store / "photos", *store.glob("scores/*")):
-        photos = read_delta(table)["photo"]
-        assert len(photos) == photos.nunique() == first_run.photos
+    assert all(read_delta(table)["photo"].is_unique for table in store.glob("scores/*"))
+    assert_no_row_lost_or_doubled(store)
+    assert len(read_delta(store / "photos")) == first_run.photos
     assert len(read_delta(store / "predictions")) == first_run.businesses
 
 
@@ -60,7 +73,7 @@ def test_ctrl_c_in_training_leaves_no_process(store):
 def test_it_listens_on_loopback_and_contacts_nothing(store, synthetic, tmp_path):
     (home := tmp_path / "home").mkdir()
     stock = {"PATH": os.environ["PATH"], "HOME": str(home)}  # none of the settings that guard the other tests
-    settings = [*QUICK_FLAGS, "--set", "epochs=0", "--set", "workers=2", "--set", "precision=auto"]
+    settings = [*QUICK_FLAGS, "--set", "epochs=1", "--set", "workers=2", "--set", "precision=int8"]
     command = [*YELP_RAY, "run", synthetic, "--store", store, "--recipe", "fast", *settings]
 
     watcher = Path(__file__).with_name("isolated_run.py")

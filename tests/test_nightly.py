@@ -220,6 +220,6 @@ def test_gc_in_the_middle_of_a_night_harms_nothing(synthetic, store, tmp_path, m
     yelp_ray.rescore(data, store)
 
     assert read_delta(store / "predictions").set_index("business_id").loc["returned", "photos"] == 2
-    for table in (store / "photos", *store.glob("scores/*")):
+    for table in (store / "photos", store / "scores" / Store.open(store).model().network.id):
         photos = read_delta(table)["photo"]
         assert photos.is_unique and set(Store.open(store).catalog().photos) <= set(photos)

@@ -8,6 +8,7 @@ import pytest
 from helpers import QUICK, jpeg, read_delta, write_source
 
 import yelp_ray
+from yelp_ray.business.head import reduction_of
 from yelp_ray.business.metrics import mean_f1
 from yelp_ray.errors import InputError
 from yelp_ray.hashing import content_hash
@@ -16,6 +17,7 @@ from yelp_ray.stages import pool as pooling
 from yelp_ray.stages import score as scoring
 from yelp_ray.stages.predict import decisions_of
 from yelp_ray.stages.training_data import TrainingData
+from yelp_ray.store.photos import locate
 from yelp_ray.store.scores import score_matrix, scores_table
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table, write_file
@@ -53,7 +55,7 @@ def test_a_model_is_safetensors_json_and_an_openvino_graph(first_run):
     assert {file.suffix for file in folder.iterdir()} == {".safetensors", ".json", ".xml", ".bin"}
     [member] = json.loads((folder / "network.json").read_text())["members"]
     assert len(member["history"]) == 3
-    assert {"loss", "photo_f1", "business_f1", "photos_per_s", "data_wait_share"} <= set(member["history"][0])
+    assert {"loss", "photo_f1", "business_f1", "photos_per_s", "data_wait_share"} <= set(member["history"][-1])
 
 
 def test_a_second_run_does_nothing_and_writes_the_same_file(first_run, synthetic, store, tmp_path):
@@ -82,7 +84,7 @@ def test_batch_size_and_workers_do_not_change_scores(first_run, store):
     ours, first = stored_scores(store), stored_scores(first_run.store)
     assert ours["photo"] == first["photo"]
     for column in ("probabilities", "embedding"):
-        assert np.abs(score_matrix(ours, column) - score_matrix(first, column)).max() < 1e-3
+        np.testing.assert_allclose(score_matrix(ours, column), score_matrix(first, column), atol=1e-3)
 
 
 def test_an_interrupted_score_keeps_what_it_committed(first_run, store, monkeypatch):
@@ -168,7 +170,10 @@ def test_the_groupby_equals_pandas(cluster, tmp_path, monkeypatch, kind):
     scores.commit([write_file(scores.folder, rows.slice(start, 50)) for start in range(0, 300, 50)])
     members = pd.DataFrame({"bag": rng.zipf(1.3, 1500) % 90, "photo": rng.choice(photos[:280], 1500)}).drop_duplicates()
 
-    pooled = pooling.pool(scores, members, kind)
+    links = locate(scores, members["photo"]).assign(bag=members["bag"].to_numpy())
+    pooled = pooling.pool(
+        scores.folder, links, "embedding" if kind == "embedding" else "probabilities", reduction_of(kind)
+    )
 
     values = pd.DataFrame(embeddings if kind == "embedding" else probabilities, index=photos, dtype=float)
     groups = members.join(values, on="photo").drop(columns="photo").groupby("bag")

@@ -3,7 +3,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
@@ -11,13 +10,9 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 import yelp_ray
 from yelp_ray.errors import InputError, YelpRayError
 from yelp_ray.recipes import load_resources
-from yelp_ray.stages import nodes, score
+from yelp_ray.stages import nodes
 from yelp_ray.stages.nodes import Node
 from yelp_ray.stages.plan import Placement, Plan, make_plan
-from yelp_ray.store.photos import locate, read_jpegs
-from yelp_ray.store.scores import score_matrix
-from yelp_ray.store.store import Store
-from yelp_ray.vision.images import decode
 
 CLUSTER_YAML = Path(__file__).parent.parent / "cluster.yaml"
 
@@ -37,7 +32,9 @@ def test_cpu_plans():
 
 def test_gpu_plans():
     machines = (4, 0), (96, 8)
-    assert plan_for(*machines).training() == plan_for(*machines).scoring() == Placement(8, 0, 1, "cuda", 92)
+    assert plan_for(*machines).training() == Placement(8, 0, 1, "cuda", 92)
+    assert plan_for(*machines).scoring() == Placement(8, 12, 1, "cuda", 96)
+    assert plan_for(*machines, score_workers=2).scoring() == Placement(2, 48, 1, "cuda", 96)
     assert plan_for(*machines, workers=2).trials(16) == (4, Placement(2, 0, 1, "cuda", 23))
     assert plan_for(*machines, gpus=0).training() == Placement(1, 96, 0, "cpu")
 
@@ -75,17 +72,6 @@ def test_a_lone_head_on_kubernetes_does_not_fall_back_to_its_cpus(cluster, monke
     with pytest.raises(InputError, match="--set gpus=0"):
         make_plan(load_resources())
     assert make_plan(load_resources({"gpus": 0})).training().cpus == 4
-
-
-def test_the_gpu_scorer_gives_the_stored_scores_on_a_cpu(first_run):
-    store = Store.open(first_run.store)
-    network = store.model().network
-    stored = store.scores(network.id).read().slice(0, 9)
-    photos = stored["photo"].to_pandas()
-    images = decode(read_jpegs(store.photos().folder, locate(store.photos(), photos)), network.card["image_size"])
-    rows = score.GpuScorer(network, "cpu", 4)({"photo": photos.to_numpy(object), "image": images})
-    assert rows["photo"] == stored["photo"]
-    assert np.sum(score_matrix(rows, "embedding") * score_matrix(stored, "embedding"), axis=1).min() > 0.99
 
 
 def test_each_stage_takes_all_of_eight_logical_gpus(store, tmp_path):

@@ -107,6 +107,11 @@ def test_a_killed_search_repeats_no_trial_stops_a_poor_one_and_registers_the_win
 
 def test_a_trial_of_several_workers_runs_with_no_cpu_to_spare(store, tmp_path):
     (tmp_path / "space.yaml").write_text("seed: [1]\n")
-    summary = yelp_ray.tune(store, recipe="fast", settings=SMALL | {"workers": 2}, space=tmp_path / "space.yaml")
+    summary = yelp_ray.tune(
+        store,
+        recipe="fast",
+        settings=SMALL | {"workers": 2, "stages": [{"unfreeze": 0.1}]},
+        space=tmp_path / "space.yaml",
+    )
     [member] = json.loads(Path(store, "models", summary.model, "network.json").read_text())["members"]
     assert (member["workers"], summary.leaderboard[0]["status"]) == (2, "finished")

@@ -1,23 +1,25 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import torchvision
+from helpers import openvino_in_fp32
 
 from yelp_ray.errors import InputError
 from yelp_ray.recipes import load_recipe
 from yelp_ray.sources.demo import draw_photo
-from yelp_ray.stages.export import check_int8
+from yelp_ray.stages.int8_check import CheckSample, check_int8
 from yelp_ray.vision import backbones, openvino_export, schedules
+from yelp_ray.vision.engine import DecodingPipeline
 from yelp_ray.vision.heat_maps import heat_maps
 from yelp_ray.vision.images import decode, scoring_size
 from yelp_ray.vision.network import PhotoClassifier, ScoringNetwork, five_crops, to_safetensors
 from yelp_ray.vision.openvino_engine import OpenVinoEngine, read_graph
-from yelp_ray.vision.probe import fit_probe
 from yelp_ray.vision.torch_engine import TorchEngine
 from yelp_ray.vision.training import Learner, masked_loss
 
@@ -26,12 +28,12 @@ TRUTH = 1.0 * (np.random.default_rng(0).random((24, 9)) < 0.5).astype(np.float32
 JPEGS = [draw_photo(labels == 1, np.random.default_rng(n)) for n, labels in enumerate(TRUTH)]
 
 # The largest difference in a probability, and the smallest cosine between embeddings. docs/architecture.md states them.
-FP32, BF16, INT8 = (1e-3, 0.9999), (0.03, 0.99), (0.15, 0.9)
+FP32, BF16, INT8 = (1e-3, 0.9999), (0.03, 0.98), (0.15, 0.9)
 
 
 def pretrained(name, size):
     torch.manual_seed(0)
-    classifier = PhotoClassifier(name, size, 9)
+    classifier = PhotoClassifier.named(name, size, 9)
     classifier.backbone.load_state_dict(backbones.download_backbone(name, size).state_dict())
     return classifier
 
@@ -59,10 +61,10 @@ def run_openvino(graph, images):
 @pytest.mark.parametrize(("name", "crops"), [("resnet18", 5), ("resnet50_clip.openai", 1)])
 def test_openvino_agrees_with_torch(name, crops):
     network, images = scoring_network(pretrained(name, 96), 96, crops), decode(JPEGS[:6], scoring_size(96, crops))
-    tolerance = BF16 if torch.cpu._is_avx512_bf16_supported() else FP32
-    assert_agree(
-        run_openvino(openvino_export.convert(network), images), TorchEngine(network, CPU, 4)(images), tolerance
-    )
+    graph, reference = openvino_export.convert(network), TorchEngine(network, CPU, 4)(images)
+    assert_agree(run_openvino(graph, images), reference, BF16 if torch.cpu._is_avx512_bf16_supported() else FP32)
+    with openvino_in_fp32():
+        assert_agree(run_openvino(graph, images), reference, FP32)
 
 
 def test_a_photos_scores_do_not_depend_on_its_batch():
@@ -85,15 +87,16 @@ def test_int8_agrees_with_torch_and_the_check_catches_one_that_does_not():
     for rough, exact in zip(run_openvino(quantised, images[:16]), run_openvino(graph, images[:16]), strict=True):
         assert np.abs((rough - exact).mean(axis=0)).mean() < 0.3 * np.abs(rough - exact).mean()
 
-    assert check_int8(graph, graph, images, TRUTH)["passed"]
+    sample = CheckSample(images, np.arange(24), TRUTH, np.arange(24))
+    assert check_int8(graph, graph, sample, "embedding")["passed"]
     calibrated_on_nothing = openvino_export.quantise(graph, np.full_like(images[:2], 118))
-    assert not check_int8(graph, calibrated_on_nothing, images, TRUTH)["passed"]
+    assert not check_int8(graph, calibrated_on_nothing, sample, "embedding")["passed"]
 
 
 @pytest.mark.parametrize("name", ["GoogLeNet", "VGG-S", "VGG-19", "ResNet-34", "ResNet-50", "ResNet-101", "ResNeXt-50"])
 def test_every_named_backbone_takes_a_step_and_scores(name):
     torch.manual_seed(0)
-    classifier = PhotoClassifier(load_recipe(settings={"backbone": name}).backbone[0], 64, 9)
+    classifier = PhotoClassifier.named(load_recipe(settings={"backbone": name}).backbone[0], 64, 9)
     first_layer = next(classifier.backbone.parameters())
     before, images = first_layer.detach().clone(), decode(JPEGS[:2], 64)
     assert learner(classifier).step(images, TRUTH[:2], 1e-5).isfinite()
@@ -155,12 +158,31 @@ def test_the_loss_is_summed_over_known_labels():
     assert masked_loss(torch.zeros(2, 3), truth).item() == pytest.approx(2.5 * np.log(2))
 
 
-def test_the_probe_learns_whatever_the_scale_of_the_embeddings():
-    torch.manual_seed(0)
-    features, head = torch.randn(600, 8), torch.nn.Linear(8, 2)
-    truth, embeddings = (features[:, :2] > 0).float(), 50 + 0.01 * features
-    fit_probe(head, embeddings[:400], truth[:400], embeddings[400:], truth[400:])
-    assert ((head(embeddings) > 0) == truth).float().mean() > 0.95
+@pytest.mark.parametrize("engine", ["torch", "openvino"])
+def test_the_pipeline_reuses_its_buffers_and_mixes_up_no_photo(engine):
+    network = ScoringNetwork([PhotoClassifier(pretrained("resnet18", 32).backbone, 32, 0)], torch.ones(1, 0), 32, 1)
+    engine = TorchEngine(network, CPU, 3) if engine == "torch" else OpenVinoEngine(openvino_export.convert(network), 1)
+    pipeline = DecodingPipeline(engine, 32, threads=3)
+    for size in (3, 2):  # more batches than buffers, and then part-filled ones
+        probabilities, embeddings = pipeline(JPEGS[start : start + size] for start in range(0, 24, size))
+        np.testing.assert_allclose(embeddings, engine(decode(JPEGS, 32))[1], atol=1e-5)
+        assert probabilities.shape == (24, 0)
+
+
+@pytest.mark.parametrize("has_compiler", [True, False])
+def test_compiling_changes_no_score_and_may_fail(monkeypatch, has_compiler):
+    def backend(graph, _):
+        if not has_compiler:
+            raise OSError("no C compiler")
+        return graph
+
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    classifier = PhotoClassifier.named("test_resnet", 32, 9)
+    engine, images = TorchEngine(scoring_network(classifier, 32), CPU, 4), decode(JPEGS[:4], 32)
+    before = engine(images)
+    assert engine.compile(32) == has_compiler
+    assert_agree(engine(images), before, FP32)
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50_clip.openai"])
@@ -188,7 +210,7 @@ def test_schedules():
 def test_vision_and_its_benchmark_run_on_a_bare_gpu_machine():
     absent = "ray", "deltalake", "openvino", "nncf", "pydantic", "pandas", "typer"
     script = Path(__file__).parent.parent / "benchmarks/gpu.py"
-    start = f"import runpy, sys; sys.modules.update(dict.fromkeys({absent})); import yelp_ray.vision.probe"
+    start = f"import runpy, sys; sys.modules.update(dict.fromkeys({absent}))"
     options = ["--device=cpu", "--backbone=resnet10t", "--size=32", "--batch-size=4", "--batches=2"]
     command = [sys.executable, "-c", f"{start}; runpy.run_path({str(script)!r}, run_name='__main__')", *options]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout

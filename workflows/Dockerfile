@@ -1,4 +1,4 @@
-# The image for kubernetes.yaml: docker build -f workflows/Dockerfile -t yelp-ray:0.1.0 .
+# The image for kubernetes.yaml: docker build -f workflows/Dockerfile -t yelp-ray:0.2.0 .
 FROM python:3.11-bookworm
 WORKDIR /app
 COPY pyproject.toml constraints.txt README.md ./

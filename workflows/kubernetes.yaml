@@ -23,7 +23,7 @@ data:
             spec:
               containers:
                 - name: ray
-                  image: yelp-ray:0.1.0
+                  image: yelp-ray:0.2.0
                   envFrom: [{secretRef: {name: yelp-ray-aws}}]
                   resources: {limits: {cpu: 4, memory: 16Gi}}
         workerGroupSpecs:
@@ -37,7 +37,7 @@ data:
               spec:
                 containers:
                   - name: ray
-                    image: yelp-ray:0.1.0
+                    image: yelp-ray:0.2.0
                     envFrom: [{secretRef: {name: yelp-ray-aws}}]
                     resources: {limits: {cpu: 14, memory: 48Gi, nvidia.com/gpu: 1}}
 ---

@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
-from common import CORES, Scorer
+from common import CORES, SIZE, Scorer
 
 BATCH_SIZES = (1, 2, 4, 8, 32)
 PHOTOS_PER_CORE = 32
@@ -16,7 +16,7 @@ PHOTOS_PER_CORE = 32
 def rates(threads: int) -> np.ndarray:
     scorer, found = Scorer(threads), []
     for batch_size in BATCH_SIZES:
-        images, calls = np.random.rand(batch_size, 3, 224, 224).astype("f4"), PHOTOS_PER_CORE * threads // batch_size
+        images, calls = np.random.rand(batch_size, 3, SIZE, SIZE).astype("f4"), PHOTOS_PER_CORE * threads // batch_size
         scorer.columns(images)
         started = time.perf_counter()
         for _ in range(calls):

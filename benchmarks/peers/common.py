@@ -1,4 +1,4 @@
-"""What the peers share: ResNet-50 from timm, torchvision's transforms, and how a sustained rate is taken."""
+"""What the peers share: a network from timm, torchvision's transforms, and how a sustained rate is taken."""
 
 import io
 import os
@@ -12,17 +12,19 @@ from PIL import Image
 from torchvision import transforms
 
 CORES = len(os.sched_getaffinity(0))
+BACKBONE, SIZE = os.environ.get("PEER_BACKBONE", "resnet50"), int(os.environ.get("PEER_IMAGE_SIZE", 224))
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 TO_INPUT = transforms.Compose(
     [transforms.ToTensor(), transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])]
 )
-FOR_SCORING = transforms.Compose([transforms.Resize((224, 224)), TO_INPUT])
+FOR_SCORING = transforms.Compose([transforms.Resize((SIZE, SIZE)), TO_INPUT])
 FOR_TRAINING = transforms.Compose(
     [transforms.Resize((256, 256)), transforms.RandomCrop(224), transforms.RandomHorizontalFlip(), TO_INPUT]
 )
 
 
-def resnet50() -> torch.nn.Module:
-    return timm.create_model("resnet50", pretrained=True, num_classes=9)
+def classifier() -> torch.nn.Module:
+    return timm.create_model(BACKBONE, pretrained=True, num_classes=9)
 
 
 def open_photo(jpeg: bytes) -> Image.Image:
@@ -39,15 +41,15 @@ class Scorer(torch.nn.Module):
     def __init__(self, threads: int) -> None:
         super().__init__()
         torch.set_num_threads(threads)
-        self.network = resnet50().eval()
+        self.network = classifier().eval().to(DEVICE)
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         embeddings = self.network.forward_head(self.network.forward_features(images), pre_logits=True)
-        return self.network.fc(embeddings).sigmoid().float(), embeddings.float()
+        return self.network.get_classifier()(embeddings).sigmoid().float(), embeddings.float()
 
     @torch.inference_mode()
     def columns(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        probabilities, embeddings = (values.numpy() for values in self(torch.tensor(images)))
+        probabilities, embeddings = (values.cpu().numpy() for values in self(torch.tensor(images, device=DEVICE)))
         return {"probabilities": probabilities, "embedding": embeddings, "done_at": np.full(len(images), time.time())}
 
 

@@ -8,7 +8,7 @@ import time
 
 import pyarrow.parquet as pq
 import torch
-from common import CORES, resnet50
+from common import CORES, classifier
 from fastai.vision import all as fastai
 
 
@@ -32,7 +32,7 @@ if __name__ == "__main__":
         batch_tfms=fastai.Normalize.from_stats(*fastai.imagenet_stats),
     ).dataloaders(rows, bs=int(sys.argv[2]), num_workers=0)
     stopwatch = Stopwatch()
-    learner = fastai.Learner(loaders, resnet50(), cbs=stopwatch)
+    learner = fastai.Learner(loaders, classifier(), cbs=stopwatch)
     in_bf16 = torch.cpu._is_avx512_bf16_supported()
     with learner.no_bar(), learner.no_logging(), torch.autocast("cpu", torch.bfloat16, enabled=in_bf16):
         learner.fit(2, 1e-4)

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import ray
 import torch
-from common import CORES, FOR_TRAINING, open_photo, resnet50
+from common import CORES, FOR_TRAINING, classifier, open_photo
 from ray.train import RunConfig, ScalingConfig
 from ray.train.torch import TorchTrainer, prepare_model
 
@@ -22,7 +22,7 @@ def preprocess(row: dict) -> dict:
 
 def train(config: dict) -> None:
     torch.set_num_threads(CORES)
-    network = prepare_model(resnet50())
+    network = prepare_model(classifier())
     optimizer = torch.optim.AdamW(network.parameters(), 1e-4)
     for _ in range(2):
         started, photos = time.perf_counter(), 0

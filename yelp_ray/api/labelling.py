@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yelp_ray.business.head import column_of
 from yelp_ray.errors import InputError
 from yelp_ray.hashing import content_hash
 from yelp_ray.sources.photo_files import list_photos, read_photo_file
@@ -58,7 +57,7 @@ class Labeller:
             images = decode([jpegs[photo] for photo in batch], self._model.network.input_size)
             # Through the stored form, which rounds embeddings, so that the answer is the batch path's.
             rows = scores_table(np.array(batch), *self._engine(images))
-            evidence.append(head.evidence(score_matrix(rows, column_of(head.pooling))))
+            evidence.append(head.evidence(score_matrix(rows, head.column)))
         probabilities, decisions = head.predict_one(np.concatenate(evidence))
         return Prediction(
             labels=[label for label, applies in zip(self.labels, decisions, strict=True) if applies],

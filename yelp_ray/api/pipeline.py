@@ -8,7 +8,7 @@ from yelp_ray import defaults
 from yelp_ray.api import steps
 from yelp_ray.api.notes import note_model
 from yelp_ray.api.steps import IngestOptions
-from yelp_ray.errors import ConflictError
+from yelp_ray.errors import ConflictError, InputError
 from yelp_ray.recipes import Overrides, load_recipe, load_resources
 from yelp_ray.recipes.schema import Recipe
 from yelp_ray.recipes.space import DEFAULT_SPACE, Space
@@ -57,6 +57,11 @@ def tune(
     with steps.command() as summary:
         plan = make_plan(recipe_with({}))
         searched = Space.read(Location.parse(space or DEFAULT_SPACE), fixed=set(settings or ()))
+        if trials < 1:
+            raise InputError("--trials must be at least 1.")
+        for drawn in searched.trials(trials):
+            for finishing in searched.finishings():
+                recipe_with(drawn | finishing)  # a wrong key or value is refused before any work
         opened, catalog = steps.open_ingested(summary, store)
         tuned = tuning.tune(opened, catalog, recipe_with, searched, trials, plan)
         summary.leaderboard, summary.trials_run = tuned.leaderboard, tuned.trials_run

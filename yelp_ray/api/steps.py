@@ -99,7 +99,7 @@ def register(summary: Summary, store: Store, trained: Trained) -> Model:
 
 
 def score(summary: Summary, store: Store, catalog: Catalog, model: Model, plan: Plan) -> Table:
-    scored = scoring.score(store, catalog, model.network, plan)
+    scored = scoring.score(store, catalog.photo_table, catalog.photos, model.network, plan)
     summary.photos_scored = (summary.photos_scored or 0) + scored.photos
     return scored.table
 

@@ -1,6 +1,7 @@
 """Judging a network on the dev businesses, after each epoch."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,20 @@ class DevFigures:
     photo_f1: float
     business_f1: float
     label_f1: list[float]
-    business_losses: np.ndarray
-    """The mean loss of each business's photos."""
+    business_loss: float
+    """The mean loss of a business's photos, averaged over businesses."""
+    photos: int
+
+    def as_record(self) -> dict[str, Any]:
+        """Under the names that a model's history uses."""
+        return {
+            "dev_loss": self.loss,
+            "dev_business_loss": self.business_loss,
+            "dev_photos": self.photos,
+            "photo_f1": self.photo_f1,
+            "business_f1": self.business_f1,
+            "label_f1": self.label_f1,
+        }
 
 
 def judge(probabilities: np.ndarray, business: np.ndarray, truth: np.ndarray) -> DevFigures:
@@ -37,7 +50,8 @@ def judge(probabilities: np.ndarray, business: np.ndarray, truth: np.ndarray) ->
         photo_f1=mean_f1(decide(probabilities, photo_truth), photo_truth),
         business_f1=mean_f1(decisions, business_truth),
         label_f1=f1_per_label(decisions, business_truth).tolist(),
-        business_losses=reduce_bags(business, photos, losses[:, None], "mean").values[:, 0],
+        business_loss=float(reduce_bags(business, photos, losses[:, None], "mean").values.mean()),
+        photos=len(photos),
     )
 
 

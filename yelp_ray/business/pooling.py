@@ -23,6 +23,36 @@ class Pooled:
     values: np.ndarray
 
 
+class BagReducer:
+    """Pools values into bags as they arrive, in place. Memory is one row for each bag."""
+
+    def __init__(self, bags: np.ndarray, reduction: Reduction) -> None:
+        self._bags, self._reduction = np.unique(bags), reduction
+        self._counts = np.zeros(len(self._bags), np.int64)
+        self._values: np.ndarray | None = None
+
+    def add(self, bags: np.ndarray, rows: np.ndarray, values: np.ndarray, counts: np.ndarray | None = None) -> None:
+        """Pool `values[rows[i]]` into `bags[i]`. With `counts`, the values are themselves pooled parts."""
+        if self._values is None:
+            # Sums of stored float16 values are exact in float64, so the order of the files changes nothing.
+            self._values = np.full((len(self._bags), values.shape[1]), 0.0 if self._reduction == "mean" else -np.inf)
+        positions = np.searchsorted(self._bags, bags)
+        weights = np.ones(len(bags)) if counts is None else counts.astype(np.float64)
+        touched, among_touched = np.unique(positions, return_inverse=True)
+        self._counts[touched] += np.bincount(among_touched, weights, len(touched)).astype(np.int64)
+        if self._reduction == "mean":
+            membership = sparse.csr_array((weights, (among_touched, rows)), shape=(len(touched), len(values)))
+            self._values[touched] += membership @ values
+        else:
+            np.maximum.at(self._values, positions, values[rows])
+
+    def finish(self) -> Pooled:
+        assert self._values is not None, "nothing was added"
+        if self._reduction == "mean":
+            self._values /= self._counts[:, None]
+        return Pooled(self._bags, self._counts, self._values)
+
+
 def reduce_bags(
     bags: np.ndarray,
     rows: np.ndarray,
@@ -30,17 +60,10 @@ def reduce_bags(
     reduction: Reduction,
     counts: np.ndarray | None = None,
 ) -> Pooled:
-    """Pool `values[rows[i]]` into `bags[i]`. With `counts`, the values are themselves pooled parts."""
-    distinct, position = np.unique(bags, return_inverse=True)
-    weights = np.ones(len(bags)) if counts is None else counts.astype(np.float64)
-    totals = np.bincount(position, weights, len(distinct))
-    if reduction == "mean":
-        members = sparse.csr_array((weights, (position, rows)), shape=(len(distinct), len(values)))
-        reduced = members @ values / totals[:, None]
-    else:
-        reduced = np.full((len(distinct), values.shape[1]), -np.inf)
-        np.maximum.at(reduced, position, values[rows])
-    return Pooled(distinct, totals.astype(np.int64), reduced)
+    """`BagReducer`, for values that are all at hand."""
+    reducer = BagReducer(bags, reduction)
+    reducer.add(bags, rows, values, counts)
+    return reducer.finish()
 
 
 def draw_rank(pairs: pd.DataFrame, salt: str) -> np.ndarray:
@@ -49,18 +72,19 @@ def draw_rank(pairs: pd.DataFrame, salt: str) -> np.ndarray:
     return draws.groupby(pairs["business"].to_numpy()).rank(method="first").to_numpy(np.int64) - 1
 
 
-def with_sub_bags(pairs: pd.DataFrame, businesses: int) -> pd.DataFrame:
-    """The `bag` and `photo` of every whole business, and of smaller samples of it.
+def with_sub_bags(pairs: pd.DataFrame, sampled: np.ndarray) -> pd.DataFrame:
+    """The `bag` and `photo` of every whole business, and of smaller samples of those in the mask `sampled`.
 
-    Bag `b` belongs to business `b % businesses`, and is the whole business when `b < businesses`.
+    With `n` businesses, bag `b` belongs to business `b % n`, and is the whole business when `b < n`.
     """
-    rank = draw_rank(pairs, "sub-bags")
-    photos = pairs.groupby("business")["photo"].transform("size").to_numpy()
-    masks = [np.ones(len(pairs), bool)]
+    some = pairs[sampled[pairs["business"]]]
+    rank = draw_rank(some, "sub-bags")
+    photos = some.groupby("business")["photo"].transform("size").to_numpy()
+    levels = [pairs]
     for size in SUB_BAG_SIZES:
         start = np.minimum(size - 1, photos - size)  # apart from each other, where there are photos enough
-        masks.append((size < photos) & (start <= rank) & (rank < start + size))
+        levels.append(some[(size < photos) & (start <= rank) & (rank < start + size)])
     return pd.concat(
-        pd.DataFrame({"bag": pairs["business"][mask] + level * businesses, "photo": pairs["photo"][mask]})
-        for level, mask in enumerate(masks)
+        pd.DataFrame({"bag": rows["business"] + level * len(sampled), "photo": rows["photo"]})
+        for level, rows in enumerate(levels)
     )

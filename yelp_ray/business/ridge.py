@@ -1,12 +1,18 @@
-"""Ridge regression from pooled embeddings to labels, with exact leave-one-business-out scores."""
+"""Ridge regression from pooled embeddings to labels, with exact leave-one-group-out scores.
 
+A group is a set of businesses that must be left out together. Most hold one business.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-# Penalties to try, as multiples of the mean eigenvalue of the embeddings' scatter.
+# Penalties to try, as multiples of the mean eigenvalue of the embeddings' scatter matrix.
 PENALTIES = np.geomspace(0.01, 100, 17)
-MIN_BUSINESSES = 3
+MIN_GROUPS = 3
+ROWS_AT_ONCE = 8192
 
 
 @dataclass
@@ -16,67 +22,133 @@ class Ridge:
     projection: np.ndarray
     offset: np.ndarray
     left_out_scores: np.ndarray
-    """For each bag given, its score from a fit that never saw its business."""
+    """For each bag given, its score from a fit that never saw its group."""
 
 
 def fit_ridge(
     embeddings: np.ndarray,
     truth: np.ndarray,
     photos: np.ndarray,
-    judges: np.ndarray,
+    groups: np.ndarray,
+    validation_rows: np.ndarray,
     bags: np.ndarray,
-    bag_owners: np.ndarray,
+    bag_groups: np.ndarray,
 ) -> Ridge:
-    """Fit on whole businesses. The `judges` among them choose the penalty, by their left-out error.
+    """Fit each label on the businesses for which it is known. Choose its penalty on `validation_rows`.
 
-    Each label learns only from the businesses for which it is known. Labels with the same ones share a fit.
+    The businesses are multiplied out once, into a Gram matrix. Each pattern of unknown answers then subtracts its
+    unknown rows from that, so no decomposition is larger than the embedding is wide.
     """
-    labels = truth.shape[1]
+    known, labels = ~np.isnan(truth), truth.shape[1]
+    usable = known.any(axis=1)
+    basis = None
+    if 0 < usable.sum() < embeddings.shape[1]:
+        # The fit lies in the span of the businesses, which is then the smaller space to work in.
+        basis = np.linalg.qr(embeddings[usable].T.astype(np.float64)).Q
+        embeddings, bags = embeddings @ basis, bags @ basis
+
+    weights = photos / (photos + 1)  # the mean of few photos is a noisy picture of a business
+    whole_gram = _gram(embeddings, weights, usable)
+    is_left_out = validation_rows | np.isin(groups, bag_groups)
     ridge = Ridge(np.zeros((embeddings.shape[1], labels)), np.zeros(labels), np.zeros((len(bags), labels)))
-    known = ~np.isnan(truth)
-    for rows in np.unique(known, axis=1).T:
-        if rows.sum() < MIN_BUSINESSES:
+    for rows, columns in _patterns(known):
+        if len(np.unique(groups[rows])) < MIN_GROUPS:
             continue
-        columns, own = (known == rows[:, None]).all(axis=0), rows[bag_owners]
-        choosers = judges[rows] if judges[rows].any() else rows[rows]
-        owners = rows.cumsum()[bag_owners[own]] - 1
-        fit = _fit_known(embeddings[rows], truth[np.ix_(rows, columns)], photos[rows], choosers, bags[own], owners)
-        ridge.projection[:, columns], ridge.offset[columns] = fit.projection, fit.offset
-        ridge.left_out_scores[np.ix_(own, columns)] = fit.left_out_scores
-        ridge.left_out_scores[np.ix_(~own, columns)] = bags[~own] @ fit.projection + fit.offset
+        if rows.sum() > usable.sum() / 2:
+            gram = whole_gram - _gram(embeddings, weights, usable & ~rows)
+        else:
+            gram = _gram(embeddings, weights, rows)
+        targets = np.nan_to_num(truth[:, columns] - truth[rows][:, columns].mean(axis=0))
+        fit = _Regression(embeddings, targets, weights * rows, gram)
+        left_out = _LeftOut(fit, rows & is_left_out, groups)
+        penalty = left_out.best_penalty(validation_rows[rows & is_left_out])
+        ridge.projection[:, columns], ridge.offset[columns] = fit.coefficients(penalty)
+        ridge.left_out_scores[:, columns] = left_out.scores(bags, bag_groups, penalty)
+    if basis is not None:
+        ridge.projection = basis @ ridge.projection
     return ridge
 
 
-def _fit_known(
-    embeddings: np.ndarray,
-    truth: np.ndarray,
-    photos: np.ndarray,
-    judges: np.ndarray,
-    bags: np.ndarray,
-    bag_owners: np.ndarray,
-) -> Ridge:
-    targets = truth - truth.mean(axis=0)
-    weights = photos / (photos + 1)  # the mean of few photos is a noisy picture of a business
-    root = np.sqrt(weights)[:, None]
-    centre, target_centre = (np.average(x, axis=0, weights=weights) for x in (embeddings, targets))
-    left, singular, right = np.linalg.svd((embeddings - centre) * root, full_matrices=False)
-    spectrum = singular**2
-    weighted_targets = (targets - target_centre) * root
-    rotated_targets = left.T @ weighted_targets
+def _patterns(known: np.ndarray) -> Iterator[tuple[np.ndarray, list[int]]]:
+    """Each different mask of known businesses, with the labels that have it."""
+    columns: dict[bytes, list[int]] = {}
+    for label, rows in enumerate(known.T):
+        columns.setdefault(np.packbits(rows).tobytes(), []).append(label)
+    return ((known[:, labels[0]], labels) for labels in columns.values())
 
-    def left_out_residuals(penalty: float) -> np.ndarray:
-        kept = spectrum / (spectrum + penalty)
-        leverage = left**2 @ kept + weights / weights.sum()
-        return (weighted_targets - (left * kept) @ rotated_targets) / (1 - leverage)[:, None]
 
-    penalties = PENALTIES * max(spectrum.mean(), 1e-12)
-    penalty = min(penalties, key=lambda penalty: np.square(left_out_residuals(penalty)[judges]).sum())
-    inverse = singular / (spectrum + penalty)
-    projection = right.T @ (inverse[:, None] * rotated_targets)
-    offset = target_centre - centre @ projection
+def _gram(embeddings: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    gram, numbers = np.zeros((embeddings.shape[1],) * 2), np.flatnonzero(rows)
+    for start in range(0, len(numbers), ROWS_AT_ONCE):
+        some = numbers[start : start + ROWS_AT_ONCE]
+        weighted = embeddings[some] * np.sqrt(weights[some])[:, None]
+        gram += weighted.T @ weighted
+    return gram
 
-    # Removing a business moves a bag's score by its pull on that bag times its left-out residual.
-    pull = (((bags - centre) @ right.T) * inverse * left[bag_owners]).sum(1, keepdims=True)
-    pull += root[bag_owners] / weights.sum()
-    left_out = bags @ projection + offset - pull * left_out_residuals(penalty)[bag_owners]
-    return Ridge(projection, offset, left_out)
+
+class _Regression:
+    """A weighted regression with a free intercept, diagonalised so that any penalty is cheap to solve for."""
+
+    def __init__(self, embeddings: np.ndarray, targets: np.ndarray, weights: np.ndarray, gram: np.ndarray) -> None:
+        self.embeddings, self.weights, self.total_weight = embeddings, weights, weights.sum()
+        self.centre = weights @ embeddings / self.total_weight
+        self.target_centre = weights @ targets / self.total_weight
+        self.targets = targets - self.target_centre
+        spectrum, self.axes = np.linalg.eigh(gram - self.total_weight * np.outer(self.centre, self.centre))
+        self.spectrum = spectrum.clip(0)
+        self.rotated_targets = self.axes.T @ ((weights[:, None] * self.targets).T @ embeddings).T
+        rank = min(np.count_nonzero(weights), len(spectrum))
+        self.penalties = PENALTIES * max(self.spectrum.sum() / rank, 1e-12)
+
+    def rotated_coefficients(self, penalty: float) -> np.ndarray:
+        return self.rotated_targets / (self.spectrum + penalty)[:, None]
+
+    def coefficients(self, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+        projection = self.axes @ self.rotated_coefficients(penalty)
+        return projection, self.target_centre - self.centre @ projection
+
+
+class _LeftOut:
+    """What a regression would say without each group of these rows, from its hat matrix and with no refit."""
+
+    def __init__(self, fit: _Regression, rows: np.ndarray, groups: np.ndarray) -> None:
+        self._fit = fit
+        self._roots = np.sqrt(fit.weights[rows])[:, None]
+        self._features = self._roots * (fit.embeddings[rows] - fit.centre) @ fit.axes
+        self._targets = self._roots * fit.targets[rows]
+        self._members = _rows_by_group(groups[rows])
+        by_size: dict[int, list[np.ndarray]] = {}
+        for members in self._members.values():
+            by_size.setdefault(len(members), []).append(members)
+        self._equal_sized_groups = [np.array(some) for some in by_size.values()]
+
+    def residuals(self, penalty: float) -> np.ndarray:
+        fit = self._fit
+        residuals = self._targets - self._features @ fit.rotated_coefficients(penalty)
+        for members in self._equal_sized_groups:
+            features, roots = self._features[members], self._roots[members]
+            hat = (features / (fit.spectrum + penalty)) @ features.mT + roots @ roots.mT / fit.total_weight
+            residuals[members] = np.linalg.solve(np.eye(members.shape[1]) - hat, residuals[members])
+        return residuals
+
+    def best_penalty(self, is_validation: np.ndarray) -> float:
+        if not is_validation.any():
+            return float(np.median(self._fit.penalties))
+        return min(self._fit.penalties, key=lambda penalty: np.square(self.residuals(penalty)[is_validation]).sum())
+
+    def scores(self, bags: np.ndarray, bag_groups: np.ndarray, penalty: float) -> np.ndarray:
+        """Removing a business moves a bag's score by its influence on that bag times its left-out residual."""
+        fit, residuals = self._fit, self.residuals(penalty)
+        projection, offset = fit.coefficients(penalty)
+        scores = bags @ projection + offset
+        directions = (self._features / (fit.spectrum + penalty)) @ fit.axes.T
+        intercepts = self._roots[:, 0] / fit.total_weight - directions @ fit.centre
+        for group, rows in _rows_by_group(bag_groups).items():
+            if (members := self._members.get(group)) is not None:
+                influence = bags[rows] @ directions[members].T + intercepts[members]
+                scores[rows] -= influence @ residuals[members]
+        return scores
+
+
+def _rows_by_group(groups: np.ndarray) -> dict[int, np.ndarray]:
+    return pd.Series(groups).groupby(groups).indices

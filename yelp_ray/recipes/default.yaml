@@ -6,7 +6,8 @@ stages:
   - {unfreeze: 0.2, epochs: 6}
 businesses_per_epoch: 200
 photos_per_business: 32
-batch_size: 16
+min_dev_businesses: 100
+batch_size: null
 learning_rate: 2.0e-5
 head_rate_factor: 10
 weight_decay: 0.01

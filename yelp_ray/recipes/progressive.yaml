@@ -8,6 +8,7 @@ stages:
   - {image_size: 299, unfreeze: 1, epochs: 7, rate_factor: 0.5}
 businesses_per_epoch: null
 photos_per_business: null
+batch_size: 16
 learning_rate: 1.0e-4
 update_batch_norm: true
 keep: last

@@ -1,5 +1,6 @@
 """What a recipe can say. docs/recipes.md describes each key."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -20,6 +21,10 @@ from yelp_ray.progress import log
 
 ImageSize = Annotated[int, Field(ge=32, le=MAX_STORED_SIDE)]
 Share = Annotated[float, Field(gt=0, le=0.5)]
+
+# Where `batch_size` follows the device, it starts at the first of these, to which `learning_rate` refers.
+BASE_BATCH_SIZE, GPU_BATCH_SIZE = 16, 128
+MIN_STEPS_PER_EPOCH = 50
 
 # The names in the two write-ups, without their hyphens.
 BACKBONE_NAMES = {
@@ -64,7 +69,7 @@ class Training(_Strict):
     epochs: NonNegativeInt | None = None
     businesses_per_epoch: PositiveInt | None = None
     photos_per_business: PositiveInt | None = 32
-    batch_size: int = Field(16, ge=2)
+    batch_size: int | None = Field(None, ge=2)
     learning_rate: PositiveFloat = 1e-4
     head_rate_factor: PositiveFloat = 10.0
     weight_decay: float = Field(0.0, ge=0)
@@ -106,6 +111,32 @@ class Training(_Strict):
             raise ValueError(f"there is no fold {self.fold} with holdout_share={self.holdout_share}")
         return self
 
+    @property
+    def has_probe(self) -> bool:
+        return self.stages[0].probe
+
+    @property
+    def must_prove_fine_tuning(self) -> bool:
+        """Whether a fine-tuned network has the frozen backbone as its rival."""
+        return self.keep == "proven" and (self.has_probe or self.stages[0].unfreeze == 0)
+
+    @property
+    def base_batch_size(self) -> int:
+        return self.batch_size or BASE_BATCH_SIZE
+
+    def batch_size_on(self, gpus: int, epoch_photos: int) -> int:
+        """For each worker. Unless it is set, it doubles on GPUs for as long as an epoch keeps enough steps."""
+        size = self.base_batch_size
+        while self.batch_size is None and gpus and size < GPU_BATCH_SIZE:
+            if epoch_photos < 2 * size * gpus * MIN_STEPS_PER_EPOCH:
+                break
+            size *= 2
+        return size
+
+    def rate_for(self, global_batch_size: int) -> float:
+        """For Adam, the rate grows with the square root of the batch."""
+        return self.learning_rate * math.sqrt(global_batch_size / self.base_batch_size)
+
     def epoch_plan(self, businesses: int) -> list[tuple[Stage, int]]:
         """Every epoch in order, as its stage and its number within that stage."""
         limit = max(1, businesses // self.businesses_per_epoch) if self.businesses_per_epoch else None
@@ -135,6 +166,12 @@ class Deciding(_Strict):
 
 
 class Recipe(Resources, Deciding, Scoring, Training):
+    min_dev_businesses: NonNegativeInt = 0
+    """It acts by setting `epochs` to 0, and so is no part of a model's identity itself."""
+
+    def first_member_alone(self) -> Self:
+        return self.model_copy(update={"backbone": self.backbone[:1], "runs": 1})
+
     def keys_of(self, *parts: type[BaseModel]) -> dict[str, Any]:
         return self.model_dump(mode="json", include={key for part in parts for key in part.model_fields})
 

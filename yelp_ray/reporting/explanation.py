@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from yelp_ray.business.head import column_of
 from yelp_ray.business.metrics import f1_per_business
 from yelp_ray.errors import InputError
 from yelp_ray.hashing import uniform
@@ -15,7 +14,7 @@ from yelp_ray.lookup import is_among
 from yelp_ray.reporting import pictures
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.models import Model
-from yelp_ray.store.photos import absent_from, locate, read_jpegs
+from yelp_ray.store.photos import absent_from, locate_jpegs, read_jpegs
 from yelp_ray.store.scores import read_scores
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table
@@ -108,8 +107,7 @@ def _weigh(scores: Table, catalog: Catalog, model: Model, businesses: np.ndarray
     pairs = catalog.pairs[catalog.pairs["business"].isin(businesses)].sort_values("photo")
     evidence = np.empty((len(pairs), len(model.labels)))
     if len(pairs):
-        for here, values in read_scores(scores, pairs["photo"], column_of(head.pooling)):
-            evidence[here] = head.evidence(values)
+        evidence = read_scores(scores, pairs["photo"], head.column, head.evidence)
     truths = catalog.truth.iloc[businesses].reindex(columns=model.labels)
 
     explanations = []
@@ -161,11 +159,11 @@ def _illustrated(catalog: Catalog, model: Model, explanations: list[Explanation]
     links = links.filter(is_among(links["photo"], photos)).to_pylist()
     ids = {(link["business_id"], link["photo"]): link["photo_id"] for link in reversed(links)}
     for photo, jpeg in zip(
-        photos, read_jpegs(catalog.photo_table.folder, locate(catalog.photo_table, photos)), strict=True
+        photos, read_jpegs(catalog.photo_table.folder, locate_jpegs(catalog.photo_table, photos)), strict=True
     ):
         business_ids, witnesses, columns = zip(*questions[photo], strict=True)
         image, thumbnail = decode([jpeg], network.image_size)[0], pictures.thumbnail(jpeg)
-        maps = heat_maps(network, image, np.column_stack(columns), of_embedding=model.head.pooling == "embedding")
+        maps = heat_maps(network, image, np.column_stack(columns), of_embedding=model.head.column == "embedding")
         for business_id, witness, heat in zip(business_ids, witnesses, maps, strict=True):
             witness.photo_id, witness.thumbnail, witness.heat_map = (
                 ids[business_id, photo],

@@ -11,7 +11,7 @@ THUMBNAIL_SIDE = 240
 VEIL = 0.75
 
 
-def thumbnail(jpeg: bytes) -> str:
+def thumbnail(jpeg: bytes | memoryview) -> str:
     image = Image.open(io.BytesIO(jpeg))
     image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
     image.info.clear()  # a comment in the file is not for the page's readers

@@ -29,6 +29,10 @@ def stamp_of(file: fs.FileInfo) -> str:
     return f"{file.size} {file.mtime_ns}{unsettled}"
 
 
+def size_in(stamp: str) -> int:
+    return int(stamp.partition(" ")[0])
+
+
 def photo_id_of(path: str) -> str | None:
     """The id in a photo's file name. None for other files, such as the `._` twins that macOS leaves."""
     stem, _, suffix = path.rpartition("/")[2].rpartition(".")

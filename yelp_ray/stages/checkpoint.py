@@ -19,7 +19,6 @@ class Checkpoint:
     history: list[dict[str, Any]] = field(default_factory=list)
     """The figures of each finished epoch."""
     kept_epoch: int = 0
-    kept_business_losses: list[float] = field(default_factory=list)
     weights: dict[str, Tensor] = field(default_factory=dict)
     kept_weights: dict[str, Tensor] = field(default_factory=dict)
     optimizer: dict[str, Tensor] = field(default_factory=dict)

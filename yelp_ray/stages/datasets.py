@@ -1,14 +1,17 @@
 """The one way in which stages start a Ray Dataset."""
 
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 import pyarrow as pa
 import ray.data
+from ray.data._internal.execution.execution_callback import ExecutionCallback
 
 # Small blocks keep every worker busy and memory flat.
 BLOCK_BYTES = 32 << 20
+MIN_EXECUTOR_STEP_S = 0.05
 
 
 def dataset_of(work: Sequence[pd.DataFrame], ordered: bool = False) -> ray.data.Dataset:
@@ -23,10 +26,30 @@ def dataset_of(work: Sequence[pd.DataFrame], ordered: bool = False) -> ray.data.
     return dataset
 
 
+def iterate_elsewhere(dataset: ray.data.Dataset) -> Iterator[pa.Table]:
+    """The dataset's blocks, with its executor in an actor of its own.
+
+    As a thread of this process, the executor would hold the interpreter lock, which a GPU step needs for every launch.
+    """
+    dataset.context.custom_execution_callback_classes = [_NoBusyLoop]
+    [split] = dataset.streaming_split(1)
+    yield from split.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=2)
+
+
+class _NoBusyLoop(ExecutionCallback):
+    """While a slow consumer holds all tasks back, the executor has nothing to wait on, and would take a whole core."""
+
+    _last_step = 0.0
+
+    def on_execution_step(self, executor: object) -> None:
+        time.sleep(max(0.0, self._last_step + MIN_EXECUTOR_STEP_S - time.monotonic()))
+        self._last_step = time.monotonic()
+
+
 def _block(piece: pd.DataFrame) -> pa.Table:
     """A piece names few of a table's files, and need not carry the names of the rest."""
     used = {name: piece[name].cat.remove_unused_categories() for name in piece.select_dtypes("category")}
-    return pa.Table.from_pandas(piece.assign(**used), preserve_index=False)
+    return pa.Table.from_pandas(piece.assign(**used), preserve_index=False, nthreads=1)
 
 
 def cpus() -> int:

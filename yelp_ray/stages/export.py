@@ -1,78 +1,54 @@
-"""From trained members to the network that scores: weights for torch, and a graph for OpenVINO."""
+"""From classifiers to the network that scores: weights for torch, and a graph for OpenVINO."""
 
 from typing import Any
 
 import numpy as np
 import openvino
-import pandas as pd
 import safetensors.torch
 import torch
 
-from yelp_ray.business.metrics import log_loss_per_row
-from yelp_ray.hashing import uniform
+from yelp_ray.business.pooling import draw_rank
+from yelp_ray.hashing import content_hash, short_id, uniform
 from yelp_ray.progress import log
 from yelp_ray.recipes.schema import Recipe
-from yelp_ray.stages.member import member_files
+from yelp_ray.stages.int8_check import CheckSample, check_int8
+from yelp_ray.stages.member import MemberFiles
 from yelp_ray.stages.training_data import TrainingData
 from yelp_ray.store import models
-from yelp_ray.store.photos import read_jpegs
-from yelp_ray.store.store import Store
+from yelp_ray.store.location import Location
+from yelp_ray.store.photos import locate_jpegs, read_jpegs
 from yelp_ray.vision import openvino_export
 from yelp_ray.vision.images import decode, scoring_size
 from yelp_ray.vision.network import PhotoClassifier, ScoringNetwork, to_safetensors
-from yelp_ray.vision.openvino_engine import OpenVinoEngine
 
 CALIBRATION_CROPS = 64
-CHECK_CROPS = 256
-MAX_INT8_LOSS_RISE = 0.01
-# The loss says little when the head has learnt little, so the embeddings must stay close as well.
-MIN_INT8_COSINE = 0.9
+CHECK_CROPS = 512
 
 
-def export_network(
-    store: Store, data: TrainingData, places: pd.DataFrame, recipe: Recipe, target: models.StoredNetwork
-) -> None:
-    files = [member_files(store, data, member) for member in recipe.members()]
-    records = [member.record.read_json() for member in files]
-    members = []
+def export_frozen(
+    folder: Location, pretrained: dict[str, Location], data: TrainingData, recipe: Recipe, try_int8: bool
+) -> dict[str, Any]:
+    """Write the files of a network that has no labels: these backbones, as they were pretrained. Returns its card."""
+    members = [
+        PhotoClassifier.pretrained(name, recipe.image_size, 0, file.read_bytes()) for name, file in pretrained.items()
+    ]
+    network = ScoringNetwork(members, torch.zeros(len(members), 0), recipe.image_size, recipe.crops)
+    records = [{"backbone": name, "width": member.width} for name, member in zip(pretrained, members, strict=True)]
+    return _export(folder, network, records, data, recipe, try_int8) | {"labels": []}
+
+
+def export_trained(
+    folder: Location, files: list[MemberFiles], data: TrainingData, recipe: Recipe, try_int8: bool
+) -> dict[str, Any]:
+    """As `export_frozen`, for members that have been trained."""
+    records, members = [member.record.read_json() for member in files], []
     for member, record in zip(files, records, strict=True):
-        members.append(PhotoClassifier(record["backbone"], recipe.image_size, len(data.labels)))
+        name, unit_features = record["backbone"], record["unit_features"]
+        members.append(PhotoClassifier.named(name, recipe.image_size, len(data.labels), unit_features))
         members[-1].load_state_dict(safetensors.torch.load(member.weights.read_bytes()))
     votes = member_votes(records, recipe.ensemble)
     network = ScoringNetwork(members, torch.from_numpy(votes), recipe.image_size, recipe.crops)
-
-    def sample(businesses: np.ndarray, crops: int) -> tuple[np.ndarray, np.ndarray]:
-        candidates = places[businesses[places["business"]]]
-        chosen = candidates.iloc[uniform(candidates["photo"].to_list(), "int8").argsort()[: crops // recipe.crops]]
-        images = decode(read_jpegs(data.photo_table.folder, chosen), scoring_size(recipe.image_size, recipe.crops))
-        return images, data.truth.to_numpy()[chosen["business"]]
-
-    graph, is_int8, check = openvino_export.convert(network), False, None
-    if recipe.precision != "float":
-        log.info("train: trying int8")
-        split = data.split(recipe)
-        quantised = openvino_export.quantise(graph, sample(split.train, CALIBRATION_CROPS)[0])
-        if recipe.precision == "auto":
-            check = check_int8(graph, quantised, *sample(split.dev, CHECK_CROPS))
-        if check is None or check["passed"]:
-            graph, is_int8 = quantised, True
-
-    xml, weights = openvino_export.serialise(graph)
-    (target.folder / models.NETWORK_WEIGHTS).write_bytes(to_safetensors(network.state_dict()))
-    (target.folder / models.OPENVINO_GRAPH).write_bytes(xml)
-    (target.folder / models.OPENVINO_WEIGHTS).write_bytes(weights)
-    (target.folder / models.NETWORK_CARD).write_json(
-        {
-            "id": data.network_id(recipe),
-            "labels": data.labels,
-            "image_size": recipe.image_size,
-            "crops": recipe.crops,
-            "cpu_precision": "int8" if is_int8 else "float",
-            "int8_check": check,
-            "votes": votes.tolist(),
-            "members": records,
-        }
-    )
+    return _export(folder, network, records, data, recipe, try_int8) | {"labels": data.labels}
 
 
 def member_votes(records: list[dict[str, Any]], ensemble: str) -> np.ndarray:
@@ -82,17 +58,60 @@ def member_votes(records: list[dict[str, Any]], ensemble: str) -> np.ndarray:
     return np.eye(len(records), dtype=np.float32)[:, label_f1.argmax(axis=0)]
 
 
-def check_int8(
-    graph: openvino.Model, quantised: openvino.Model, images: np.ndarray, truth: np.ndarray
+def _export(
+    folder: Location,
+    network: ScoringNetwork,
+    records: list[dict[str, Any]],
+    data: TrainingData,
+    recipe: Recipe,
+    try_int8: bool,
 ) -> dict[str, Any]:
-    (exact, exact_embeddings), (rough, rough_embeddings) = (
-        OpenVinoEngine(model)(images) for model in (graph, quantised)
+    graph = openvino_export.convert(network)
+    quantised, check = (
+        _quantised(graph, data, recipe, is_frozen=not network.votes.numel()) if try_int8 else (None, None)
     )
-    rise = float(log_loss_per_row(rough, truth).mean() / log_loss_per_row(exact, truth).mean() - 1)
-    cosine = float((exact_embeddings * rough_embeddings).sum(axis=1).mean())
-    passed = rise <= MAX_INT8_LOSS_RISE and cosine >= MIN_INT8_COSINE
-    log.info(
-        "train: on %d dev photos int8 moves the loss by %+.1f%%, with an embedding cosine of %.3f: %s",
-        *(len(images), 100 * rise, cosine, "CPUs will score in int8" if passed else "keeping floating point"),
-    )
-    return {"dev_photos": len(images), "loss_rise": rise, "cosine": cosine, "passed": passed}
+    weights = to_safetensors(network.state_dict())
+    xml, graph_weights = openvino_export.serialise(quantised or graph)
+    for name, content in {
+        models.NETWORK_WEIGHTS: weights,
+        models.OPENVINO_GRAPH: xml,
+        models.OPENVINO_WEIGHTS: graph_weights,
+    }.items():
+        (folder / name).write_bytes(content)
+    # All that decides a photo's scores. An int8 graph has weights of its own, which depend on its calibration photos.
+    architectures = [(record["backbone"], record.get("unit_features")) for record in records]
+    hashes = content_hash(weights), quantised and content_hash(graph_weights)
+    return {
+        "id": short_id(hashes, architectures, recipe.image_size, recipe.crops),
+        "image_size": recipe.image_size,
+        "crops": recipe.crops,
+        "cpu_precision": "int8" if quantised else "float",
+        "int8_check": check,
+        "votes": network.votes.tolist(),
+        "members": records,
+    }
+
+
+def _quantised(
+    graph: openvino.Model, data: TrainingData, recipe: Recipe, is_frozen: bool
+) -> tuple[openvino.Model | None, dict[str, Any] | None]:
+    """The int8 graph, unless it fails its check, and the figures of that check."""
+    log.info("train: trying int8")
+    split = data.split(recipe)
+    quantised = openvino_export.quantise(graph, _sample(data, recipe, split.train, CALIBRATION_CROPS).images)
+    if recipe.precision == "int8":
+        return quantised, None
+    # A frozen backbone has no probabilities, and has seen none of the businesses.
+    sample = _sample(data, recipe, ~split.holdout if is_frozen else split.dev, CHECK_CROPS)
+    check = check_int8(graph, quantised, sample, "embedding" if is_frozen else recipe.pooling)
+    return quantised if check["passed"] else None, check
+
+
+def _sample(data: TrainingData, recipe: Recipe, businesses: np.ndarray, crops: int) -> CheckSample:
+    """Photos of as many different businesses as there are."""
+    pairs = data.pairs[businesses[data.pairs["business"]]]
+    order = np.lexsort([uniform(pairs["photo"].to_list(), "int8"), draw_rank(pairs, "int8")])
+    chosen = pairs.iloc[order[: crops // recipe.crops]]
+    jpegs = read_jpegs(data.photo_table.folder, locate_jpegs(data.photo_table, chosen["photo"]))
+    images = decode(jpegs, scoring_size(recipe.image_size, recipe.crops))
+    return CheckSample(images, chosen["business"].to_numpy(), data.truth.to_numpy(np.float64), data.groups)

@@ -3,25 +3,24 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import safetensors.torch
 import torch
 from torch import Tensor, distributed
 
-from yelp_ray.business.dev_figures import DevFigures, is_proven_better, judge
+from yelp_ray.business.dev_figures import judge
 from yelp_ray.errors import DivergenceError
 from yelp_ray.recipes.schema import Stage
 from yelp_ray.stages.checkpoint import Checkpoint
-from yelp_ray.stages.feed import Batch, Feed, draw_epoch
+from yelp_ray.stages.feed import Batch, Feed, Pass, draw_epoch
 from yelp_ray.stages.member import MemberJob
 from yelp_ray.vision import schedules
-from yelp_ray.vision.devices import open_device, to_device
+from yelp_ray.vision.devices import open_device
 from yelp_ray.vision.network import PhotoClassifier, to_safetensors
-from yelp_ray.vision.probe import fit_probe
-from yelp_ray.vision.training import Learner, embed, masked_loss
+from yelp_ray.vision.training import Learner, predict
 
 PROGRESS_INTERVAL_S = 0.5
 
@@ -36,64 +35,64 @@ class Loop:
         self.device = open_device(job.placement.device, job.placement.threads)
 
         torch.manual_seed(self.recipe.seed)
-        self.classifier = PhotoClassifier(self.recipe.backbone[0], self.recipe.image_size, job.truth.shape[1])
+        self.classifier = PhotoClassifier.pretrained(
+            self.recipe.backbone[0],
+            self.recipe.image_size,
+            job.truth.shape[1],
+            job.pretrained.read_bytes(),
+            unit_features=self.recipe.has_probe,
+        )
         self.state = Checkpoint.read(job.files.checkpoint)
         if job.placement.workers > 1:
             distributed.barrier()  # the first rank removes the checkpoint when it finishes, maybe at once
         if self.state.weights:
             self.classifier.load_state_dict(self.state.weights)
-        else:
-            self.classifier.backbone.load_state_dict(safetensors.torch.load(job.pretrained.read_bytes()))
         self.classifier.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def run(self) -> Iterator[dict[str, Any]]:
         """Train on from the checkpoint. Yields each new epoch's figures, once they are saved."""
-        plan, learner = self.job.epochs, None
         self._finish_if_done()
-        while not self._is_done():
-            epoch = len(self.state.history)
-            stage, stage_epoch = plan[epoch]
-            size = stage.image_size or self.recipe.image_size
-            photos = draw_epoch(self.job.train, self.recipe.photos_per_business, self.recipe.seed, epoch)
-            torch.manual_seed(hash((self.recipe.seed, epoch, self.rank)) % 2**32)
-            started, self.waited_s = time.perf_counter(), 0.0
+        if self.job.probe and not self.state.history:
+            self.classifier.start_from_probe(self.job.probe.probe.weights, self.job.probe.probe.bias)
+            yield self._end_epoch(self.job.probe.figures, learner=None)
 
-            if stage.probe:
-                embeddings = self._embed(photos, size)
-            else:
+        passes = {epoch: self._passes_of(epoch) for epoch in range(len(self.state.history), len(self.job.epochs))}
+        learner = None
+        with closing(self.feed.stream(list(chain(*passes.values())))) as batches:
+            while not self._is_done():
+                epoch = len(self.state.history)
+                (stage, stage_epoch), (training, dev) = self.job.epochs[epoch], passes[epoch]
+                torch.manual_seed(hash((self.recipe.seed, epoch, self.rank)) % 2**32)
                 if learner is None or stage_epoch == 0:
                     learner = self._start_stage(stage, resumed=stage_epoch > 0)
-                loss = self._train_epoch(learner, photos, size, stage, epoch)
-            seconds = time.perf_counter() - started
-            pace = {"photos_per_s": len(photos) / seconds, "data_wait_share": self.waited_s / seconds}
 
-            dev_embeddings = self._embed(self.job.dev, size)
-            if stage.probe:
-                loss = self._fit_probe(embeddings, photos, dev_embeddings)
-            if not math.isfinite(loss):
-                if not self.state.history or self.recipe.keep == "last":
-                    raise DivergenceError(f"Training diverged in epoch {epoch + 1}. Lower learning_rate.")
-                self.diverged = True  # an earlier epoch is still good
-                return self._finish_if_done()
-            with torch.no_grad():
-                probabilities = self.classifier.head(dev_embeddings).sigmoid().cpu().numpy()
-            dev = judge(probabilities, self.job.dev["business"].to_numpy(), self.job.truth)
+                started, self.waited_s = time.perf_counter(), 0.0
+                loss = self._train_epoch(learner, self._metered(batches, training), training.steps, epoch)
+                seconds = time.perf_counter() - started
+                pace = {"photos_per_s": self.job.epoch_photos / seconds, "data_wait_share": self.waited_s / seconds}
+                probabilities = self._gather(predict(self.classifier, (x for x, _ in self._metered(batches, dev))))
+                if not (math.isfinite(loss) and np.isfinite(probabilities).all()):
+                    if not self.state.history or self.recipe.keep == "last":
+                        raise DivergenceError(f"Training diverged in epoch {epoch + 1}. Lower learning_rate.")
+                    self.diverged = True  # an earlier epoch is still good
+                    return self._finish_if_done()
 
-            figures = {
-                "epoch": epoch + 1,
-                "frozen": stage.probe or stage.unfreeze == 0,
-                "image_size": size,
-                "loss": loss,
-                "dev_loss": dev.loss,
-                "dev_photos": len(probabilities),
-                "photo_f1": dev.photo_f1,
-                "business_f1": dev.business_f1,
-                "label_f1": dev.label_f1,
-                **pace,
-            }
-            self._save(figures, dev, learner if stage_epoch + 1 < stage.epochs else None)
-            self._finish_if_done()  # first, since a search may stop a trial at any report, even its last
-            yield figures
+                figures = {
+                    "epoch": epoch + 1,
+                    "frozen": stage.unfreeze == 0,
+                    "image_size": training.image_size,
+                    "loss": loss,
+                    **judge(probabilities, self.job.dev["business"].to_numpy(), self.job.truth).as_record(),
+                    **pace,
+                }
+                yield self._end_epoch(figures, learner if stage_epoch + 1 < stage.epochs else None)
+
+    def _passes_of(self, epoch: int) -> tuple[Pass, Pass]:
+        job, size = self.job, self.job.epochs[epoch][0].image_size or self.recipe.image_size
+        photos = draw_epoch(job.train, self.recipe.photos_per_business, self.recipe.seed, epoch)
+        return self.feed.training_pass(photos, size, job.batch_size), self.feed.plain_pass(
+            job.dev, size, job.dev_batch_size
+        )
 
     def _start_stage(self, stage: Stage, resumed: bool) -> Learner:
         learner = Learner(
@@ -107,14 +106,11 @@ class Loop:
             learner.restore_optimizer(self.state.optimizer)
         return learner
 
-    def _train_epoch(self, learner: Learner, photos: pd.DataFrame, size: int, stage: Stage, epoch: int) -> float:
-        stage_epoch = self.job.epochs[epoch][1]
-        steps = self.feed.steps(len(photos), self.recipe.batch_size)
-        # Each worker keeps the recipe's batch, so more workers mean a larger one. For Adam, its root is the rule.
-        rate = self.recipe.learning_rate * stage.rate_factor * math.sqrt(self.job.placement.workers)
+    def _train_epoch(self, learner: Learner, batches: Iterator[Batch], steps: int, epoch: int) -> float:
+        stage, stage_epoch = self.job.epochs[epoch]
+        rate = stage.rate_factor * self.recipe.rate_for(self.job.batch_size * self.job.placement.workers)
         total = torch.zeros((), device=self.device)
         learner.start_epoch()
-        batches = self._metered(self.feed.for_training(photos, size, self.recipe.batch_size))
         for step, (images, business) in enumerate(batches, start=stage_epoch * steps):
             if self.recipe.schedule == "inv":
                 factor = schedules.inv(step)
@@ -122,24 +118,13 @@ class Loop:
                 factor = schedules.cosine((step + 0.5) / (stage.epochs * steps))
             total += learner.step(images, self.job.truth[business], rate * factor)
         self._share_first_rank(*self.classifier.buffers())  # batch-norm statistics, as they will be saved
-        return self._gather(total[None] / steps).mean().item()
+        return float(self._gather(np.array([total.item() / steps])).mean())
 
-    def _fit_probe(self, embeddings: Tensor, photos: pd.DataFrame, dev_embeddings: Tensor) -> float:
-        head = self.classifier.head
-        truth, dev_truth = (to_device(self.job.truth[rows["business"]], self.device) for rows in (photos, self.job.dev))
-        fit_probe(head, embeddings, truth, dev_embeddings, dev_truth)
-        self._share_first_rank(head.weight.data, head.bias.data)
-        return masked_loss(head(embeddings), truth).item()
-
-    def _embed(self, photos: pd.DataFrame, size: int) -> Tensor:
-        batches = self._metered(self.feed.once_each(photos, size, self.recipe.batch_size))
-        return self._gather(embed(self.classifier, (images for images, _ in batches)))
-
-    def _metered(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        """Add up the time spent waiting for batches, and report progress."""
+    def _metered(self, batches: Iterator[Batch], one_pass: Pass) -> Iterator[Batch]:
+        """The next pass's batches. Add up the time spent waiting for them, and report progress."""
         asked = reported = time.perf_counter()
         unreported = 0
-        for batch in batches:
+        for batch in islice(batches, one_pass.steps):
             self.waited_s += time.perf_counter() - asked
             yield batch
             unreported += len(batch[0])
@@ -148,45 +133,45 @@ class Loop:
                 unreported, reported = 0, asked
         self.on_photos(unreported)
 
-    def _gather(self, rows: Tensor) -> Tensor:
+    def _gather(self, rows: np.ndarray) -> np.ndarray:
         """Every rank's rows, in rank order, on every rank. All ranks then take the same decisions."""
         if self.job.placement.workers == 1:
             return rows
         parts: list[Any] = [None] * self.job.placement.workers
-        distributed.all_gather_object(parts, rows.cpu().numpy())
-        return to_device(np.concatenate(parts), self.device)
+        distributed.all_gather_object(parts, rows)
+        return np.concatenate(parts)
 
     def _share_first_rank(self, *tensors: Tensor) -> None:
         if self.job.placement.workers > 1:
             for tensor in tensors:
                 distributed.broadcast(tensor, src=0)
 
-    def _is_worth_keeping(self, figures: dict[str, Any], dev: DevFigures) -> bool:
+    def _is_worth_keeping(self, figures: dict[str, Any]) -> bool:
         if not self.state.history or self.recipe.keep == "last":
             return True
-        kept_losses = np.array(self.state.kept_business_losses)
         if self.recipe.keep == "best_loss":
-            return dev.loss < self.state.kept["dev_loss"]
-        if self.state.kept["frozen"] and not figures["frozen"]:
-            # A fine-tuned network leaves only dev to calibrate on, so a gain by luck would be a loss.
-            return is_proven_better(dev.business_losses, kept_losses)
-        return dev.business_losses.mean() < kept_losses.mean()
+            return figures["dev_loss"] < self.state.kept["dev_loss"]
+        if self.recipe.must_prove_fine_tuning and self.state.kept["frozen"] and not figures["frozen"]:
+            return True  # afterwards, the business head decides between the best fine-tuned epoch and the frozen one
+        return figures["dev_business_loss"] < self.state.kept["dev_business_loss"]
 
     def _is_done(self) -> bool:
         epochs_since_kept = len(self.state.history) - 1 - self.state.kept_epoch
         out_of_patience = self.recipe.patience is not None and epochs_since_kept >= self.recipe.patience
         return self.diverged or out_of_patience or len(self.state.history) == len(self.job.epochs)
 
-    def _save(self, figures: dict[str, Any], dev: DevFigures, learner: Learner | None) -> None:
+    def _end_epoch(self, figures: dict[str, Any], learner: Learner | None) -> dict[str, Any]:
         state = self.state
         state.weights = self.classifier.state_dict()
-        if self._is_worth_keeping(figures, dev):
-            state.kept_epoch, state.kept_business_losses = len(state.history), dev.business_losses.tolist()
+        if self._is_worth_keeping(figures):
+            state.kept_epoch = len(state.history)
             state.kept_weights = {name: x.to("cpu", copy=True) for name, x in state.weights.items()}
         state.history.append(figures)
         state.optimizer = learner.optimizer_tensors() if learner else {}
         if self.rank == 0:
             state.write(self.job.files.checkpoint)
+        self._finish_if_done()  # before the report, since a search may stop a trial at any, even its last
+        return figures
 
     def _finish_if_done(self) -> None:
         if self.rank > 0 or not self._is_done():
@@ -196,7 +181,9 @@ class Loop:
         files.record.write_json(
             {
                 "backbone": self.recipe.backbone[0],
+                "unit_features": self.classifier.unit_features,
                 "workers": self.job.placement.workers,
+                "batch_size": self.job.batch_size,
                 "kept_epoch": state.kept_epoch + 1,
                 "fine_tuned": not all(epoch["frozen"] for epoch in state.history[: state.kept_epoch + 1]),
                 "diverged": self.diverged,

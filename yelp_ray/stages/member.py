@@ -1,17 +1,19 @@
 """One member's training: its inputs, and the files in which it keeps its progress."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from yelp_ray.errors import InputError
-from yelp_ray.hashing import content_hash, short_id
 from yelp_ray.recipes.schema import Stage, Training
+from yelp_ray.stages.head_fitting import FittedProbe
 from yelp_ray.stages.plan import Placement
-from yelp_ray.stages.training_data import TrainingData, read_weights_file
+from yelp_ray.stages.training_data import TrainingData
 from yelp_ray.store.location import Location
-from yelp_ray.store.store import PRETRAINED, Store
+from yelp_ray.store.store import Store
+
+CPU_SCORING_BATCH_SIZE = 16  # a larger one is slower there
 
 
 @dataclass(frozen=True)
@@ -40,58 +42,55 @@ class MemberJob:
     photos_folder: Location
     train: pd.DataFrame
     dev: pd.DataFrame
-    """As `train`: `business`, `photo`, and the `file` and `row` that hold it."""
+    """As `train`: `business`, `photo`, and the `file`, `offset` and `size` of its bytes."""
     truth: np.ndarray
     placement: Placement
+    probe: FittedProbe | None
+    """The first epoch, if the recipe starts with one. It was fitted on stored embeddings."""
+    dev_batch_size: int
 
-    @property
+    @cached_property
     def epochs(self) -> list[tuple[Stage, int]]:
         return self.training.epoch_plan(self.train["business"].nunique())
+
+    @cached_property
+    def epoch_photos(self) -> int:
+        return int(self.train["business"].value_counts().clip(upper=self.training.photos_per_business).sum())
+
+    @property
+    def batch_size(self) -> int:
+        return self.training.batch_size_on(self.placement.gpus * self.placement.workers, self.epoch_photos)
 
     @property
     def photo_passes(self) -> int:
         """How many times a photo goes through the network, if every epoch is run."""
-        sampled = self.train["business"].value_counts().clip(upper=self.training.photos_per_business).sum()
-        return len(self.epochs) * int(sampled + len(self.dev))
+        return sum(not stage.probe for stage, _ in self.epochs) * (self.epoch_photos + len(self.dev))
 
 
 def member_files(store: Store, data: TrainingData, member: Training) -> MemberFiles:
-    return MemberFiles(store.work_folder(data.member_id(member)))
+    return MemberFiles(store.work_folder(f"run-{data.member_id(member)}"))
 
 
 def make_job(
-    store: Store, data: TrainingData, places: pd.DataFrame, member: Training, placement: Placement
+    store: Store,
+    data: TrainingData,
+    member: Training,
+    pretrained: Location,
+    probe: FittedProbe | None,
+    placement: Placement,
+    score_batch_size: int,
 ) -> MemberJob:
-    split = data.split(member)
+    split, locations = data.split(member), data.locations
+    sampled = locations.loc[data.sample(member).pairs.index]
     return MemberJob(
         member,
         member_files(store, data, member),
-        _fetch_pretrained(store, member),
+        pretrained,
         data.photo_table.folder,
-        train=places[split.train[places["business"]]],
-        dev=places[split.dev[places["business"]]].sort_values(["file", "row"]),
+        train=locations[split.train[locations["business"]]],
+        dev=sampled[split.dev[sampled["business"]]],
         truth=data.truth.to_numpy(np.float32),
         placement=placement,
+        probe=probe,
+        dev_batch_size=score_batch_size if placement.gpus else min(score_batch_size, CPU_SCORING_BATCH_SIZE),
     )
-
-
-def _fetch_pretrained(store: Store, member: Training) -> Location:
-    """The driver gets the weights once and leaves them in the store, where all workers find them."""
-    name, size = member.backbone[0], member.image_size
-    content = read_weights_file(member.weights) if member.weights else b""
-    sizes = sorted({size, *(stage.image_size or size for stage in member.stages)})
-    file = store.work_folder(PRETRAINED) / f"{short_id(name, size, sizes, content_hash(content))}.safetensors"
-    if file.exists():
-        return file
-
-    from yelp_ray.vision import backbones
-    from yelp_ray.vision.network import to_safetensors
-
-    if member.weights:
-        backbone = backbones.backbone_from_file(name, size, member.weights, content)
-    else:
-        backbone = backbones.download_backbone(name, size)
-    if len(sizes) > 1 and backbones.has_fixed_size(backbone):
-        raise InputError(f"{name} takes one image size, but the recipe uses {sizes}. Choose another of either.")
-    file.write_bytes(to_safetensors(backbone.state_dict()))
-    return file

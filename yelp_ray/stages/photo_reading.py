@@ -1,8 +1,7 @@
 """The Ray Data part of ingest: read source files, check them, and write each distinct photo once."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from itertools import islice
 from typing import Any
 
@@ -11,25 +10,29 @@ import pandas as pd
 import pyarrow as pa
 import ray
 import ray.data
-from ray.actor import ActorHandle
 
-from yelp_ray.hashing import content_hash, uniform
+from yelp_ray.hashing import content_hash
 from yelp_ray.progress import track
-from yelp_ray.sources.photo_files import MISSING, read_photo_file
+from yelp_ray.sources.photo_files import MISSING, read_photo_file, size_in
 from yelp_ray.sources.photos import Photo, UnreadablePhoto, normalise
 from yelp_ray.sources.source import Source, Unpack
 from yelp_ray.stages.claims import Claims
 from yelp_ray.stages.datasets import cpus, dataset_of, pieces
 from yelp_ray.stages.mailbox import start_beside_driver
-from yelp_ray.stages.session import connect
+from yelp_ray.stages.session import connect, uses_given_cluster
 from yelp_ray.store import schemas
 from yelp_ray.store.location import Location, bucket_of
 from yelp_ray.store.table import DataFile, Table, write_file
+from yelp_ray.threads import futures_ahead
 
 READS_AHEAD = 8
 # A core idles for a moment between two tasks, so each should last a second or two.
 MAX_FILES_PER_TASK = 12
 ARCHIVE_BATCH_BYTES = 30 << 20
+# One core checks this much in the time that a private Ray takes to start.
+MAX_BYTES_WITHOUT_RAY = 100 << 20
+
+Claim = Callable[[dict[str, str]], list[str]]
 
 OUTCOME_COLUMNS = ["file", "stamp", "photo", "reason"]
 # `stamp` is set only where the file must be tried again next time. `written` describes a new Parquet file.
@@ -41,31 +44,55 @@ _OUTCOME = pa.schema(
 
 def read_photos(source: Source, files: pd.DataFrame, photos: Table) -> tuple[pd.DataFrame, list[DataFile]]:
     """The outcome for each file that was found, and the Parquet files to commit to `photos`."""
-    connect()
-    claims = start_beside_driver(Claims, photos.read(["photo"])["photo"])
-    sink = {"folder": photos.folder, "claims": claims}
-    datasets = []
-    for (bucket, is_loose), rows in files.groupby([files["file"].map(bucket_of), files["archive"] == ""]):
-        root = Location.parse(bucket or "/")  # made here, so that workers get the driver's keys
-        datasets.append(_from_loose_files(rows, root, sink) if is_loose else _from_archives(rows, root, source, sink))
-
+    is_small = not uses_given_cluster() and _total_bytes(files) <= MAX_BYTES_WITHOUT_RAY
     parts = [_OUTCOME.empty_table()]
     with track("ingest", len(files)) as advance:
-        for dataset in datasets:
-            for part in dataset.iter_batches(batch_size=None, batch_format="pyarrow"):
-                parts.append(part)
-                advance(part.num_rows)
-    ray.kill(claims)
+        for part in (_read_here if is_small else _read_on_ray)(source, files, photos):
+            parts.append(part)
+            advance(part.num_rows)
     results = pa.concat_tables(parts)
     written = [DataFile(**file) for file in results["written"].drop_null().to_pylist()]
     return results.select(OUTCOME_COLUMNS).to_pandas(), written
 
 
+def _total_bytes(files: pd.DataFrame) -> int:
+    """The members of an archive all have the archive's stamp."""
+    distinct = files[(files["archive"] == "") | ~files["archive"].duplicated()]
+    return sum(map(size_in, distinct["stamp"].to_list()))
+
+
+def _by_place(files: pd.DataFrame) -> Iterator[tuple[Location, bool, pd.DataFrame]]:
+    """Each file system's loose files, and apart from them its archives' members."""
+    for (bucket, is_loose), rows in files.groupby([files["file"].map(bucket_of), files["archive"] == ""]):
+        yield Location.parse(bucket or "/"), is_loose, rows  # made here, so that workers get the driver's keys
+
+
+def _read_here(source: Source, files: pd.DataFrame, photos: Table) -> Iterator[pa.Table]:
+    sink = photos.folder, Claims(photos.read(["photo"])["photo"]).claim
+    for root, is_loose, rows in _by_place(files):
+        if is_loose:
+            yield from _store_loose_files(pa.table({"file": rows["file"]}), root, *sink)
+            continue
+        for _, wanted in rows.groupby("archive"):
+            for members in _stream_archive(wanted, root, source.unpack):
+                yield from _store_members(members, *sink)
+
+
+def _read_on_ray(source: Source, files: pd.DataFrame, photos: Table) -> Iterator[pa.Table]:
+    connect()
+    claims = start_beside_driver(Claims, photos.read(["photo"])["photo"])
+    sink = {"folder": photos.folder, "claim": lambda wanted: ray.get(claims.claim.remote(wanted))}
+    for root, is_loose, rows in _by_place(files):
+        dataset = _from_loose_files(rows, root, sink) if is_loose else _from_archives(rows, root, source, sink)
+        yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow")
+    ray.kill(claims)
+
+
 def _from_loose_files(files: pd.DataFrame, root: Location, sink: dict[str, Any]) -> ray.data.Dataset:
-    # Training reads whole Parquet files, so each must hold a mix of businesses, and better none without labels.
-    mixed = files[["file"]].iloc[np.lexsort([uniform(files["file"].to_list(), "mix"), files["is_labelled"]])]
-    files_per_task = int(np.clip(len(mixed) / schemas.PHOTOS_PER_FILE / (4 * cpus()), 1, MAX_FILES_PER_TASK))
-    return dataset_of(pieces(mixed, files_per_task * schemas.PHOTOS_PER_FILE)).map_batches(
+    # `train` scores the labelled photos alone, and reads fewest files if those are together.
+    ordered = files.sort_values(["is_labelled", "file"])[["file"]]
+    files_per_task = int(np.clip(len(ordered) / schemas.PHOTOS_PER_FILE / (4 * cpus()), 1, MAX_FILES_PER_TASK))
+    return dataset_of(pieces(ordered, files_per_task * schemas.PHOTOS_PER_FILE)).map_batches(
         _store_loose_files, batch_size=None, batch_format="pyarrow", fn_kwargs={"root": root, **sink}
     )
 
@@ -99,24 +126,15 @@ def _stream_archive(wanted: pd.DataFrame, root: Location, unpack: Unpack) -> Ite
         yield pa.Table.from_pylist(batch)
 
 
-def _store_members(members: pa.Table, folder: Location, claims: ActorHandle) -> Iterator[pa.Table]:
-    yield from _store(map(_check, members["file"].to_pylist(), members["content"].to_pylist()), folder, claims)
+def _store_members(members: pa.Table, folder: Location, claim: Claim) -> Iterator[pa.Table]:
+    yield from _store(map(_check, members["file"].to_pylist(), members["content"].to_pylist()), folder, claim)
 
 
-def _store_loose_files(files: pa.Table, root: Location, folder: Location, claims: ActorHandle) -> Iterator[pa.Table]:
+def _store_loose_files(files: pa.Table, root: Location, folder: Location, claim: Claim) -> Iterator[pa.Table]:
     uris = files["file"].to_pylist()
-    yield from _store(map(_check_when_read, uris, _read_ahead(map(root.at_uri, uris))), folder, claims)
-
-
-def _read_ahead(files: Iterable[Location]) -> Iterator[Future[bytes]]:
-    """Even a local disk takes as long to find a file as the check does. Few reads wait, since each may be large."""
-    with ThreadPoolExecutor(READS_AHEAD) as threads:
-        reads: deque[Future[bytes]] = deque()
-        for file in files:
-            reads.append(threads.submit(read_photo_file, file))
-            if len(reads) > READS_AHEAD:
-                yield reads.popleft()
-        yield from reads
+    # Even a local disk takes as long to find a file as the check does. Few reads wait, since each may be large.
+    reads = futures_ahead(read_photo_file, map(root.at_uri, uris), READS_AHEAD)
+    yield from _store(map(_check_when_read, uris, reads), folder, claim)
 
 
 Checked = tuple[dict[str, Any], Photo | None]
@@ -142,18 +160,18 @@ def _check(file: str, content: bytes) -> Checked:
     return {"file": file, "photo": content_hash(photo.jpeg)}, photo
 
 
-def _store(checked: Iterator[Checked], folder: Location, claims: ActorHandle) -> Iterator[pa.Table]:
+def _store(checked: Iterator[Checked], folder: Location, claim: Claim) -> Iterator[pa.Table]:
     while batch := list(islice(checked, schemas.PHOTOS_PER_FILE)):
-        yield _write_new_photos(batch, folder, claims)
+        yield _write_new_photos(batch, folder, claim)
 
 
-def _write_new_photos(checked: list[Checked], folder: Location, claims: ActorHandle) -> pa.Table:
+def _write_new_photos(checked: list[Checked], folder: Location, claim: Claim) -> pa.Table:
     outcomes, photos, files = [], {}, {}
     for outcome, photo in checked:
         outcomes.append(outcome)
         if photo:
             photos[outcome["photo"]], files[outcome["photo"]] = photo, outcome["file"]
-    if ours := ray.get(claims.claim.remote(files)):
+    if ours := claim(files):
         rows = pa.Table.from_pylist([{"photo": name, **vars(photos[name])} for name in ours], schemas.PHOTOS)
         outcomes[0]["written"] = vars(write_file(folder, rows))
     return pa.Table.from_pylist(outcomes, _OUTCOME)

@@ -17,7 +17,7 @@ class Placement:
     gpus: int
     device: str
     decoders: int = 0
-    """Tasks of one CPU each that decode for the GPU workers, in all."""
+    """The cores that decode for the GPU workers, in all."""
 
     @property
     def threads(self) -> int:
@@ -69,9 +69,11 @@ class Plan:
         return Placement(workers, self._cpus_each(workers), 0, "cpu")
 
     def scoring(self) -> Placement:
-        """An actor for each GPU. Without GPUs, one for each core, which decodes for itself."""
+        """An actor for each GPU, with its share of that node's cores. Without GPUs, one for each core."""
         if self.gpus:
-            return self._on_gpus(self.asked.score_workers or self.gpus)
+            workers = self.asked.score_workers or self.gpus
+            cores = min(node.cpus // min(node.gpus, workers) for node in self.nodes if node.gpus)
+            return Placement(workers, cores, 1, "cuda", decoders=workers * max(cores, 1))
         workers = self.asked.score_workers or self.cpus
         return Placement(workers, self._cpus_each(workers), 0, "cpu")
 

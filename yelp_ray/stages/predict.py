@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from yelp_ray.business.head import reduction_of
 from yelp_ray.business.pooling import Pooled
 from yelp_ray.errors import ConflictError, InputError
 from yelp_ray.sources.submissions import WORKBOOK_SUFFIX, write_label_sets, write_workbook
@@ -13,7 +14,7 @@ from yelp_ray.stages.pool import pool
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
 from yelp_ray.store.models import Model
-from yelp_ray.store.photos import absent_from
+from yelp_ray.store.photos import absent_from, locate
 from yelp_ray.store.store import Store, made_by
 from yelp_ray.store.table import Table
 
@@ -47,7 +48,7 @@ def predict(store: Store, catalog: Catalog, model: Model, scores: Table) -> Pred
         "model": [model.id] * len(photos),
     }
     rows = pa.table(columns, schema=table.schema)
-    table.replace(rows, {"businesses": catalog.businesses.version, "scores": scores.version, **_inputs(catalog)})
+    table.replace(rows, {"businesses": catalog.businesses.version, "scores": scores.version, **_inputs(catalog, model)})
     return Predicted(table, rows)
 
 
@@ -56,7 +57,8 @@ def decide(catalog: Catalog, model: Model, scores: Table) -> tuple[np.ndarray, n
     head, businesses = model.head, len(catalog.truth)
     evidence = Pooled(np.empty(0, int), np.empty(0, int), np.empty((0, len(model.labels))))
     if len(catalog.pairs):
-        evidence = pool(scores, catalog.pairs.rename(columns={"business": "bag"}), head.pooling, head.evidence)
+        links = locate(scores, catalog.pairs["photo"]).assign(bag=catalog.pairs["business"].to_numpy(np.int64))
+        evidence = pool(scores.folder, links, head.column, reduction_of(head.pooling), head.evidence)
     probabilities, decisions = head.predict(evidence, businesses)
     photos = np.zeros(businesses, np.int32)
     photos[evidence.bags] = evidence.counts
@@ -64,13 +66,13 @@ def decide(catalog: Catalog, model: Model, scores: Table) -> tuple[np.ndarray, n
 
 
 def is_current(predictions: Table, catalog: Catalog, model: Model) -> bool:
-    has_same_inputs = all(predictions.marker(name) == number for name, number in _inputs(catalog).items())
+    has_same_inputs = all(predictions.marker(name) == number for name, number in _inputs(catalog, model).items())
     return has_same_inputs and made_by(predictions) == model.id
 
 
-def _inputs(catalog: Catalog) -> dict[str, int]:
+def _inputs(catalog: Catalog, model: Model) -> dict[str, int]:
     """`gc` moves versions, but not the count of ingests."""
-    return {"ingests": catalog.businesses.writes, "photo_budget": catalog.photo_budget or 0}
+    return {"ingests": catalog.businesses.writes, "photo_budget": catalog.photo_budget or 0, "model": model.fingerprint}
 
 
 def decisions_of(rows: pa.Table, labels: list[str]) -> pd.DataFrame:

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import ray
-import ray.train
 from ray.exceptions import RayActorError
-from ray.train import FailureConfig, RunConfig, ScalingConfig
 
 from yelp_ray.errors import YelpRayError
+from yelp_ray.progress import log, track
 from yelp_ray.stages.mailbox import open_mailbox
 from yelp_ray.stages.member import MemberJob
 
@@ -24,7 +23,31 @@ Event = int | dict[str, Any]
 """A count of photos done, or the figures of a finished epoch."""
 
 
+def train_with_progress(job: MemberJob) -> None:
+    job.placement.wait_for_room()
+    log.info("train: %s on %s, in batches of %d", job.training.backbone[0], job.placement, job.batch_size)
+    with track("train", job.photo_passes) as advance:
+        for event in train_on_workers(job):
+            if isinstance(event, int):
+                advance(event)
+            else:
+                log.info("train: epoch %d/%d %s", event["epoch"], len(job.epochs), _describe_epoch(event))
+    record = job.files.record.read_json()
+    if record["kept_epoch"] < len(job.epochs):
+        reason = "training diverged after it" if record["diverged"] else "dev does not show later ones to be better"
+        log.info("train: keeping epoch %d, as %s", record["kept_epoch"], reason)
+
+
+def _describe_epoch(figures: dict[str, Any]) -> str:
+    text = "{kind}: loss {loss:.3f}, dev loss {dev_loss:.3f}, "
+    text += "dev F1 {photo_f1:.3f} by photo and {business_f1:.3f} by business"
+    if "photos_per_s" in figures:  # a probe runs no network
+        text += ", {photos_per_s:,.0f} photos/s, {data_wait_share:.0%} waiting for data"
+    return text.format(kind="head" if figures["frozen"] else "fine-tuning", **figures)
+
+
 def train_on_workers(job: MemberJob) -> Iterator[Event]:
+    from ray.train import FailureConfig, RunConfig, ScalingConfig  # slow to import, and a frozen run needs none
     from ray.train.torch import TorchTrainer
 
     from yelp_ray.stages.process_group import BoundTorchConfig
@@ -65,12 +88,14 @@ def _work(config: dict[str, Any]) -> None:
     if job.files.record.exists():
         return  # Ray has restarted a run that lost a worker in its last moment
 
+    from ray import train
+
     from yelp_ray.stages.loop import Loop
 
-    rank = ray.train.get_context().get_world_rank()
+    rank = train.get_context().get_world_rank()
     try:
         for figures in Loop(job, rank, mailbox.put).run():
-            ray.train.report(figures)
+            train.report(figures)
             if rank == 0:
                 mailbox.put(figures)
     except YelpRayError as error:

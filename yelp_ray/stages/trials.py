@@ -13,6 +13,7 @@ from ray.tune.schedulers import ASHAScheduler
 
 from yelp_ray.errors import DivergenceError, message_of
 from yelp_ray.progress import log, track
+from yelp_ray.recipes.schema import Recipe
 from yelp_ray.stages.local_ray import environment
 from yelp_ray.stages.mailbox import Mailbox, open_mailbox
 from yelp_ray.stages.member import MemberFiles, MemberJob
@@ -30,15 +31,18 @@ _TUNE_ENVIRONMENT = {
 }
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial:
     settings: dict[str, Any]
+    recipe: Recipe
     files: MemberFiles
     state_file: Location
     status: str = "pending"
     """Then `finished`, `stopped` (by ASHA), or `failed: ` and the reason."""
     history: list[dict[str, Any]] = field(default_factory=list)
     kept_epoch: int | None = None
+    head_f1: float | None = None
+    """Dev F1 under the business head. Only the best trial of each backbone gets one."""
 
     def refresh(self) -> None:
         if self.files.record.exists():
@@ -57,6 +61,14 @@ class Trial:
     def dev_f1(self) -> float | None:
         """That of the weights that a finished trial kept, or else the latest."""
         return self.history[(self.kept_epoch or 0) - 1][METRIC] if self.history else None
+
+    @property
+    def last_loss(self) -> float:
+        return self.history[-1]["dev_loss"] if self.history else 0.0
+
+    def as_row(self) -> dict[str, Any]:
+        figures = {"dev_f1": self.dev_f1, "head_f1": self.head_f1, "epochs": len(self.history)}
+        return figures | {"status": self.status, "settings": self.settings}
 
     def __str__(self) -> str:
         return ", ".join(f"{key}={value}" for key, value in self.settings.items())

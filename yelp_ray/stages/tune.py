@@ -9,12 +9,14 @@ from yelp_ray.hashing import short_id
 from yelp_ray.progress import log
 from yelp_ray.recipes.schema import Recipe
 from yelp_ray.recipes.space import Settings, Space
-from yelp_ray.stages.member import make_job, member_files
+from yelp_ray.stages.member import member_files
+from yelp_ray.stages.networks import NetworkMaker
 from yelp_ray.stages.plan import Plan
-from yelp_ray.stages.train import Trained, train
+from yelp_ray.stages.train import Trained, make_model, say_fine_tuning_is_skipped
 from yelp_ray.stages.training_data import TrainingData
 from yelp_ray.stages.trials import Trial, run_trials
 from yelp_ray.store.catalog import Catalog
+from yelp_ray.store.location import Location
 from yelp_ray.store.store import Store
 
 
@@ -29,48 +31,60 @@ class Tuned:
 def tune(
     store: Store, catalog: Catalog, recipe_with: Callable[[Settings], Recipe], space: Space, count: int, plan: Plan
 ) -> Tuned:
-    if count < 1:
-        raise InputError("--trials must be at least 1.")
-    data, drawn = TrainingData.of(catalog), space.trials(count)
-    for finishing in space.finishings():
-        recipe_with(drawn[0] | finishing)  # a wrong key or value is refused before any work
+    data, drawn, finishings = TrainingData.of(catalog), space.trials(count), space.finishings()
+    maker = NetworkMaker(store, data, plan)
     folder = store.work_folder(f"tune-{short_id(data.member_id(recipe_with({}).members()[0]), repr(space))}")
+    if data.is_too_small_to_fine_tune(first := recipe_with(drawn[0])):
+        say_fine_tuning_is_skipped(data, first)
 
     store.note_work()
-    trials, members = [], []
+    trials: dict[str, Trial] = {}
     for settings in drawn:
         # An ensemble is judged by its first member. The winner's others are trained afterwards.
-        member = recipe_with(settings).members()[0]
-        if member not in members:
-            files = member_files(store, data, member)
-            trials.append(Trial(settings, files, folder / f"{files.folder.name}.json"))
-            trials[-1].refresh()
-            members.append(member)
+        recipe = data.feasible(recipe_with(settings | finishings[0])).first_member_alone()
+        files = member_files(store, data, recipe.members()[0])
+        trial = trials.setdefault(
+            files.folder.name, Trial(settings, recipe, files, folder / f"{files.folder.name}.json")
+        )
+        trial.refresh()
+    trials_run = _run_pending(maker, list(trials.values()), folder)
 
-    pending = [(trial, member) for trial, member in zip(trials, members, strict=True) if trial.status == "pending"]
-    if pending:
-        at_once, placement = plan.trials(len(pending))
-        places = data.places()
-        jobs = [(trial, make_job(store, data, places, member, placement)) for trial, member in pending]
+    ranked = _ranked(maker, list(trials.values()))
+    options = [ranked[0].settings | finishing for finishing in finishings]
+    finalists = [(make_model(maker, data.feasible(recipe_with(settings))), settings) for settings in options]
+    winner, settings = max(finalists, key=lambda finalist: finalist[0].model.card["dev_f1"])
+    leaderboard = [trial.as_row() for trial in ranked]
+    (store.searches / f"{folder.name}.json").write_json({"model": winner.model.id, "trials": leaderboard})
+    return Tuned(winner, settings, leaderboard, trials_run)
+
+
+def _run_pending(maker: NetworkMaker, trials: list[Trial], folder: Location) -> int:
+    pending = [trial for trial in trials if trial.status == "pending"]
+    for trial in pending:
+        if not maker.data.trains_network(trial.recipe):  # stored embeddings answer it, with no worker
+            probe = maker.first_probe(trial.recipe, trial.recipe)
+            trial.files.record.write_json({"kept_epoch": 1, "history": [probe and probe.figures]})
+            trial.refresh()
+
+    if trained := [trial for trial in pending if trial.status == "pending"]:
+        at_once, placement = maker.plan.trials(len(trained))
+        jobs = [(trial, maker.job(trial.recipe, trial.recipe.members()[0], placement)) for trial in trained]
         log.info("tune: %d of %d trials to run, %d at a time, each on %s", len(jobs), len(trials), at_once, placement)
         placement.wait_for_room()
         run_trials(jobs, [trial for trial in trials if trial.status != "pending"], placement, at_once, folder)
+    return len(pending)
 
-    trials.sort(key=_rank)
+
+def _ranked(maker: NetworkMaker, trials: list[Trial]) -> list[Trial]:
+    """Best first. The photo head ranks one backbone's trials, and the head that would ship ranks the best of each."""
+    trials = sorted(trials, key=lambda trial: (trial.status != "finished", -(trial.dev_f1 or 0.0), trial.last_loss))
     if trials[0].status != "finished":
         raise InputError(f"No trial finished. The best ({trials[0]}) {trials[0].status}")
-    options = [trials[0].settings | finishing for finishing in space.finishings()]
-    finalists = [(train(store, catalog, recipe_with(settings), plan), settings) for settings in options]
-    winner, settings = max(finalists, key=lambda finalist: finalist[0].model.card["dev_f1"])
-    leaderboard = [
-        {"dev_f1": trial.dev_f1, "epochs": len(trial.history), "status": trial.status, "settings": trial.settings}
-        for trial in trials
-    ]
-    (store.searches / f"{folder.name}.json").write_json({"model": winner.model.id, "trials": leaderboard})
-    return Tuned(winner, settings, leaderboard, len(pending))
-
-
-def _rank(trial: Trial) -> tuple[bool, float, float]:
-    """Finished trials first. Those that kept the same frozen stage tie, and their last dev loss decides."""
-    last_loss = trial.history[-1]["dev_loss"] if trial.history else 0.0
-    return trial.status != "finished", -(trial.dev_f1 or 0.0), last_loss
+    finalists: dict[tuple[str, int], Trial] = {}
+    for trial in trials:
+        if trial.status == "finished":
+            finalists.setdefault((trial.recipe.backbone[0], trial.recipe.image_size), trial)
+    if len(finalists) > 1:
+        for trial in finalists.values():
+            trial.head_f1 = maker.dev_result(trial.recipe, maker.network(trial.recipe)).f1
+    return sorted(trials, key=lambda trial: -(trial.head_f1 or 0.0) if trial in finalists.values() else 1.0)

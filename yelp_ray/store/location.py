@@ -2,14 +2,17 @@
 
 import json
 import os
+import shutil
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pyarrow import fs
+from pyarrow import NativeFile, fs
+from pyarrow.dataset import ParquetFileFormat
 
 from yelp_ray.errors import InputError
 
@@ -91,8 +94,12 @@ class Location:
         return list(filter(_has_text_name, self.filesystem.get_file_info(selector)))
 
     def read_bytes(self) -> bytes:
-        with self.filesystem.open_input_stream(self.path, compression=None) as stream:
-            return stream.read()
+        with self.filesystem.open_input_file(self.path) as file:  # which knows its size, and so allocates once
+            return file.read()
+
+    def open_start(self, size: int) -> NativeFile:
+        """Open the first `size` bytes for random access. Told a size, a bucket needs no request to learn it."""
+        return ParquetFileFormat().make_fragment(self.path, self.filesystem, file_size=size).open()
 
     def write_bytes(self, content: bytes) -> None:
         """Replace the file in one step: a reader sees the old content or the new."""
@@ -100,11 +107,21 @@ class Location:
             with self.filesystem.open_output_stream(self.path, compression=None) as stream:
                 stream.write(content)
             return
+        self._replace_locally(lambda partial: partial.write_bytes(content))
+
+    def copy_from(self, other: "Location") -> None:
+        """As `write_bytes`, from a file on the same file system. A bucket copies it by itself."""
+        if self.is_local:
+            self._replace_locally(lambda partial: shutil.copyfile(other.path, partial))
+        else:
+            self.filesystem.copy_file(other.path, self.path)
+
+    def _replace_locally(self, write: Callable[[Path], object]) -> None:
         target = Path(self.path)
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{uuid.uuid4().hex}.partial")
         try:
-            partial.write_bytes(content)
+            write(partial)
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from safetensors import numpy as safetensors
 
 from yelp_ray.business.head import BusinessHead
 from yelp_ray.errors import InputError
+from yelp_ray.hashing import short_id
 from yelp_ray.store.location import Location
 from yelp_ray.vision.images import scoring_size
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from yelp_ray.vision.network import ScoringNetwork
     from yelp_ray.vision.openvino_engine import OpenVinoEngine
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # The two JSON files are written after the files that they describe, and so mark them as complete.
 NETWORK_CARD = "network.json"
@@ -33,7 +34,7 @@ def check_format(card: dict[str, Any], where: Location) -> None:
 
 @dataclass
 class StoredNetwork:
-    """The CNN. Models that differ only in head or thresholds share it, and with it their scores."""
+    """The CNN. Its id is a hash of its weights and preprocessing, and names the table of its scores."""
 
     folder: Location
 
@@ -51,6 +52,40 @@ class StoredNetwork:
 
     def exists(self) -> bool:
         return (self.folder / NETWORK_CARD).exists()
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether only its embeddings count. They depend on no label, so any model may use them."""
+        return "frozen" in self.card
+
+    @property
+    def is_fine_tuned(self) -> bool:
+        return not self.is_frozen and any(member["fine_tuned"] for member in self.card["members"])
+
+    def finish(self, card: dict[str, Any]) -> "StoredNetwork":
+        (self.folder / NETWORK_CARD).write_json(card)
+        return self
+
+    def with_card(self, **facts: Any) -> "StoredNetwork":
+        """The same files, as one model will describe them."""
+        described = StoredNetwork(self.folder)
+        described.card = self.card | facts
+        return described
+
+    def with_records(self, records: list[dict[str, Any]]) -> "StoredNetwork":
+        """A frozen network, with the record of any fine-tuning that was tried and not kept."""
+        tried = {record["backbone"]: record for record in reversed(records)}
+        members = [
+            {"backbone": member["backbone"], "width": member.get("width"), "history": []}
+            | tried.get(member["backbone"], {})
+            | {"kept_epoch": 1, "fine_tuned": False, "unit_features": False}
+            for member in self.card["members"]
+        ]
+        return self.with_card(members=members, comparison=None)
+
+    def with_probe(self, figures: dict[str, Any]) -> "StoredNetwork":
+        """The probe is the whole history of a member that had no other training."""
+        return self.with_card(members=[one | {"history": one["history"] or [figures]} for one in self.card["members"]])
 
     # Each of these imports its own library, which is slow, and which the other's users do not need.
     def cpu_engine(self, threads: int | None = None) -> "OpenVinoEngine":
@@ -83,6 +118,16 @@ class Model:
     def labels(self) -> list[str]:
         return self.card["labels"]
 
+    @property
+    def training_id(self) -> str:
+        """Names the recipe's training and scoring keys and the data. In format 1, that was the network's id too."""
+        return self.card.get("training", self.card["network"])
+
+    @property
+    def fingerprint(self) -> int:
+        """Tells this model from one that had its id and was deleted. Tables of format 1 have 0 in its place."""
+        return int(short_id(self.card["network"], self.card["created"]), 16) if self.card["format"] > 1 else 0
+
     @cached_property
     def network(self) -> StoredNetwork:
         return StoredNetwork(self.folder)
@@ -110,8 +155,8 @@ class Model:
         }
 
     def write(self, network: StoredNetwork, head: BusinessHead, card: dict[str, Any]) -> None:
-        for name in (NETWORK_WEIGHTS, OPENVINO_GRAPH, OPENVINO_WEIGHTS, NETWORK_CARD):
-            if network.folder != self.folder:
-                (self.folder / name).write_bytes((network.folder / name).read_bytes())
+        for name in (NETWORK_WEIGHTS, OPENVINO_GRAPH, OPENVINO_WEIGHTS):
+            (self.folder / name).copy_from(network.folder / name)
+        self.network.finish(network.card)
         (self.folder / HEAD_WEIGHTS).write_bytes(safetensors.save(head.to_arrays()))
         (self.folder / MODEL_CARD).write_json({"format": FORMAT_VERSION, **card})

@@ -1,34 +1,31 @@
 """Between the rows of a `scores` table and matrices."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from yelp_ray.business.pooling import BagReducer, Pooled, Reduction
 from yelp_ray.errors import YelpRayError
 from yelp_ray.store import schemas
 from yelp_ray.store.location import Location
 from yelp_ray.store.photos import locate
 from yelp_ray.store.table import Table, read_file
+from yelp_ray.threads import map_ahead
+
+FILES_READ_AHEAD = 3
+
+Transform = Callable[[np.ndarray], np.ndarray]
 
 
 def scores_table(photos: np.ndarray, probabilities: np.ndarray, embeddings: np.ndarray) -> pa.Table:
     if not (np.isfinite(probabilities).all() and np.isfinite(embeddings).all()):
         raise YelpRayError("The network gave scores that are not numbers, so they were not stored.")
-    columns = [photos, list(probabilities), [row.tobytes() for row in embeddings.astype("<f2")]]
-    return pa.table(columns, schema=schemas.SCORES)
-
-
-def read_scores(table: Table, photos: pd.Series, column: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """File by file: the places in `photos` of those that it holds, and their scores."""
-    places = locate(table, photos)
-    for file, here in places.groupby("file").indices.items():
-        yield here, read_rows(table.folder / file, places["row"].to_numpy()[here], column)
-
-
-def read_rows(file: Location, rows: np.ndarray, column: str) -> np.ndarray:
-    return score_matrix(read_file(file, [column]).take(rows), column)
+    halves, steps = np.ascontiguousarray(embeddings, "<f2"), np.arange(len(photos) + 1, dtype=np.int32)
+    lists = pa.ListArray.from_arrays(steps * probabilities.shape[1], probabilities.astype(np.float32).ravel())
+    buffers = [None, pa.py_buffer(steps * halves.strides[0]), pa.py_buffer(halves)]
+    return pa.table([photos, lists, pa.Array.from_buffers(pa.binary(), len(photos), buffers)], schema=schemas.SCORES)
 
 
 def score_matrix(rows: pa.Table, column: str) -> np.ndarray:
@@ -36,5 +33,42 @@ def score_matrix(rows: pa.Table, column: str) -> np.ndarray:
     values = rows[column].combine_chunks()
     if column == "probabilities":
         return values.flatten().to_numpy().reshape(len(values), -1)
-    halves = np.frombuffer(b"".join(values.to_pylist()), "<f2")
-    return halves.reshape(len(values), -1).astype(np.float32)
+    fixed = values.cast(pa.binary(values[0].as_buffer().size))
+    halves = pa.Array.from_buffers(pa.float16(), len(fixed) * fixed.type.byte_width // 2, [None, fixed.buffers()[1]])
+    return halves.to_numpy().reshape(len(fixed), -1).astype(np.float32)
+
+
+def read_scores(table: Table, photos: pd.Series, column: str, transform: Transform | None = None) -> np.ndarray:
+    """A row for each of `photos`. Only one file's untransformed scores are in memory at a time."""
+    parts = [
+        (wanted, values[rows])
+        for wanted, rows, values in _by_file(table.folder, locate(table, photos), column, transform)
+    ]
+    wanted, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    return values[np.argsort(wanted)]
+
+
+def reduce_scores(
+    folder: Location, links: pd.DataFrame, column: str, reduction: Reduction, transform: Transform | None = None
+) -> Pooled:
+    """Pool the scores that `links` point to (`file` and `row`) into each link's `bag`."""
+    bags = links["bag"].to_numpy()
+    reducer = BagReducer(bags, reduction)
+    for wanted, rows, values in _by_file(folder, links, column, transform):
+        reducer.add(bags[wanted], rows, values)
+    return reducer.finish()
+
+
+def _by_file(
+    folder: Location, locations: pd.DataFrame, column: str, transform: Transform | None
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each file: the positions in `locations` that point into it, their rows in its matrix, and that matrix."""
+    all_rows = locations["row"].to_numpy()
+
+    def read(item: tuple[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        file, wanted = item
+        needed, rows = np.unique(all_rows[wanted], return_inverse=True)
+        values = score_matrix(read_file(folder / file, [column]).take(needed), column)
+        return wanted, rows, transform(values) if transform else values
+
+    return map_ahead(read, locations.groupby("file").indices.items(), FILES_READ_AHEAD)

@@ -116,10 +116,8 @@ class Store:
             raise InputError(f"{self.root} has no model {model_id}. It has: {known}.")
         return model
 
-    def network(self, network_id: str) -> StoredNetwork:
-        """The network with this id from a model that has it, or else the place where it is being made."""
-        kept = (model.network for model in self.models() if model.card["network"] == network_id)
-        return next(kept, StoredNetwork(self.work_folder(network_id)))
+    def trained_network(self, training_id: str) -> StoredNetwork | None:
+        return next((model.network for model in self.models() if model.training_id == training_id), None)
 
     def _serving(self) -> Table:
         return Table(self.root / "serving", schemas.SERVING)

@@ -1,5 +1,6 @@
 """A Delta Lake table whose Parquet files workers write and the driver commits."""
 
+import io
 import json
 import time
 import uuid
@@ -15,6 +16,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundErr
 from deltalake.transaction import AddAction, RemoveAction
 
 from yelp_ray.errors import ConflictError
+from yelp_ray.store import byte_index
 from yelp_ray.store.location import Location
 
 READ_THREADS = 16
@@ -33,22 +35,26 @@ def write_file(folder: Location, rows: pa.Table) -> DataFile:
     """Write rows beside a table's files. Readers do not see them until they are committed."""
     # JPEG bytes and embeddings do not compress, and statistics on them would copy whole values.
     blobs = {column.name for column in rows.schema if column.type == pa.binary()}
-    buffer = pa.BufferOutputStream()
-    pq.write_table(
-        rows,
-        buffer,
-        compression={name: "none" if name in blobs else "snappy" for name in rows.column_names},
-        use_dictionary=not blobs,
-        write_statistics=False,
-    )
-    content = buffer.getvalue()
+    compression = {name: "none" if name in blobs else "snappy" for name in rows.column_names}
+    buffer = io.BytesIO()
+    with pq.ParquetWriter(
+        buffer, rows.schema, compression=compression, use_dictionary=not blobs, write_statistics=False
+    ) as writer:
+        writer.write_table(rows)
+        if byte_index.COLUMN in blobs:
+            ranges = byte_index.find_ranges(buffer.getvalue(), rows[byte_index.COLUMN])
+            writer.add_key_value_metadata(byte_index.to_metadata(ranges))
     name = f"part-{uuid.uuid4().hex}.parquet"
-    (folder / name).write_bytes(content)
-    return DataFile(name, content.size, rows.num_rows)
+    (folder / name).write_bytes(content := buffer.getvalue())
+    return DataFile(name, len(content), rows.num_rows)
+
+
+def open_file(file: Location) -> pq.ParquetFile:
+    return pq.ParquetFile(file.path, filesystem=file.filesystem, pre_buffer=not file.is_local)
 
 
 def read_file(file: Location, columns: Sequence[str] | None = None) -> pa.Table:
-    with pq.ParquetFile(file.path, filesystem=file.filesystem, pre_buffer=not file.is_local) as parquet:
+    with open_file(file) as parquet:
         return parquet.read(columns, use_threads=False)
 
 

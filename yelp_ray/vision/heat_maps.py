@@ -36,7 +36,7 @@ def heat_maps(network: ScoringNetwork, image: np.ndarray, directions: np.ndarray
     activations = list(features.values())
     side = max(activation.shape[2] for activation in activations)
     maps = []
-    for score in scores[of_embedding][0] @ torch.tensor(directions, dtype=torch.float32):
+    for score in scores[-1 if of_embedding else 0][0] @ torch.tensor(directions, dtype=torch.float32):
         gradients = torch.autograd.grad(score, activations, retain_graph=True)
         # Averaged over places: under CLIP's attention pooling, each place's own gradient points anywhere.
         weights = [gradient.mean(dim=(2, 3), keepdim=True) for gradient in gradients]

@@ -9,7 +9,9 @@ from PIL import Image
 
 from yelp_ray.defaults import MAX_STORED_SIDE
 
-# Parallelism comes from Ray's processes.
+Jpeg = bytes | memoryview
+
+# Parallelism comes from the callers' threads and processes.
 cv2.setNumThreads(0)
 
 # Bilinear resizing skips pixels when it shrinks by more than this. The decoder then shrinks first.
@@ -32,27 +34,31 @@ def scoring_size(size: int, crops: int) -> int:
     return size if crops == 1 else uncropped_size(size)
 
 
-def decode(jpegs: Sequence[bytes], size: int) -> np.ndarray:
+def decode(jpegs: Sequence[Jpeg], size: int) -> np.ndarray:
     batch = np.empty((len(jpegs), size, size, 3), np.uint8)
-    for jpeg, image in zip(jpegs, batch, strict=True):
-        _decode_into(jpeg, image)
+    decode_into(jpegs, batch)
     return batch
 
 
-def decode_augmented(jpegs: Sequence[bytes], size: int, rng: np.random.Generator) -> np.ndarray:
+def decode_into(jpegs: Sequence[Jpeg], batch: np.ndarray) -> None:
+    for jpeg, image in zip(jpegs, batch, strict=True):
+        _decode_one(jpeg, image)
+
+
+def decode_augmented(jpegs: Sequence[Jpeg], size: int, rng: np.random.Generator) -> np.ndarray:
     """A random crop of each photo, mirrored half of the time."""
     batch = np.empty((len(jpegs), size, size, 3), np.uint8)
     side = uncropped_size(size)
     whole = np.empty((side, side, 3), np.uint8)
     for jpeg, image in zip(jpegs, batch, strict=True):
-        _decode_into(jpeg, whole)
+        _decode_one(jpeg, whole)
         top, left = rng.integers(side - size + 1, size=2)
         crop = whole[top : top + size, left : left + size]
         image[:] = cv2.flip(crop, 1) if rng.random() < 0.5 else crop
     return batch
 
 
-def _decode_into(jpeg: bytes, image: np.ndarray) -> None:
+def _decode_one(jpeg: Jpeg, image: np.ndarray) -> None:
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | _reduction(jpeg, MAX_BILINEAR_RATIO * len(image))
     pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), flags)
     if pixels is None:
@@ -60,7 +66,7 @@ def _decode_into(jpeg: bytes, image: np.ndarray) -> None:
     cv2.resize(pixels, image.shape[:2], dst=image, interpolation=cv2.INTER_LINEAR)
 
 
-def _reduction(jpeg: bytes, longest_allowed: int) -> int:
+def _reduction(jpeg: Jpeg, longest_allowed: int) -> int:
     """OpenCV's flag for the scale. Despite its name, it leaves colour to the other flags."""
     if longest_allowed >= MAX_STORED_SIDE:
         return 0

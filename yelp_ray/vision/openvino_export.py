@@ -56,11 +56,15 @@ def _without_mean_error(quantised: openvino.Model, exact: openvino.Model, images
         return np.log(clipped / (1 - clipped)).mean(axis=0), embeddings.mean(axis=0)
 
     logit_error, embedding_error = (a - b for a, b in zip(means(exact), means(quantised), strict=True))
-    probabilities, embeddings = (result.input_value(0) for result in quantised.get_results())
-    odds = ops.multiply(probabilities, np.exp(logit_error))
-    probabilities = ops.divide(odds, ops.add(odds, ops.subtract(np.float32(1), probabilities)))
-    embeddings = ops.normalize_l2(ops.add(embeddings, embedding_error), np.array([1]), 1e-12, "add")
-    return openvino.Model([probabilities, embeddings], quantised.get_parameters())
+    *probabilities, embeddings = (result.input_value(0) for result in quantised.get_results())
+    outputs = [_with_logits_moved(output, logit_error) for output in probabilities]
+    outputs.append(ops.normalize_l2(ops.add(embeddings, embedding_error), np.array([1]), 1e-12, "add"))
+    return openvino.Model(outputs, quantised.get_parameters())
+
+
+def _with_logits_moved(probabilities: openvino.Output, shift: np.ndarray) -> openvino.Node:
+    odds = ops.multiply(probabilities, np.exp(shift))
+    return ops.divide(odds, ops.add(odds, ops.subtract(np.float32(1), probabilities)))
 
 
 def serialise(graph: openvino.Model) -> tuple[bytes, bytes]:

@@ -1,27 +1,44 @@
 """Scoring with torch: in half precision on a GPU, and as the fp32 reference on a CPU."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
 from yelp_ray.vision.devices import to_device
-from yelp_ray.vision.network import ScoringNetwork
+from yelp_ray.vision.engine import Engine, Outputs
 
 
-class TorchEngine:
-    """Call it from two threads: one then pins and sends its batch while the other waits for its results."""
-
-    def __init__(self, network: ScoringNetwork, device: torch.device, batch_size: int) -> None:
+class TorchEngine(Engine):
+    def __init__(self, network: torch.nn.Module, device: torch.device, batch_size: int) -> None:
         self._network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._device = device
-        self._batch_size = batch_size
+        self._device, self._is_gpu = device, device.type == "cuda"
+        self.batch_size = batch_size
+
+    def empty_batch(self, size: int) -> np.ndarray:
+        """Pinned, so that a transfer needs no copy on the host."""
+        return torch.zeros(self.batch_size, size, size, 3, dtype=torch.uint8, pin_memory=self._is_gpu).numpy()
 
     @torch.inference_mode()
-    def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The probabilities and embeddings of a uint8 batch."""
-        with torch.autocast(self._device.type, torch.float16, enabled=self._device.type == "cuda"):
-            outputs = [
-                self._network(to_device(images[start : start + self._batch_size], self._device))
-                for start in range(0, len(images), self._batch_size)
-            ]
-        probabilities, embeddings = (torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True))
-        return probabilities, embeddings
+    def start(self, images: np.ndarray, count: int) -> Callable[[], Outputs]:
+        # A part-filled buffer runs whole: for a new shape, cuDNN would search and the compiler compile again.
+        with torch.autocast(self._device.type, torch.float16, enabled=self._is_gpu):
+            on_device = self._network(to_device(images, self._device))
+        on_host = [output[:count].to("cpu", non_blocking=True) for output in on_device]
+        copied = torch.cuda.current_stream(self._device).record_event() if self._is_gpu else None
+
+        def wait() -> Outputs:
+            if copied is not None:
+                copied.synchronize()
+            return [output.numpy().copy() for output in on_host]  # the copy frees the pinned memory for reuse
+
+        return wait
+
+    def compile(self, size: int) -> bool:
+        """A node may lack the C compiler that it needs, and then goes on as before."""
+        eager, self._network = self._network, torch.compile(self._network, dynamic=False)
+        try:
+            self.start(self.empty_batch(size), 1)()
+        except torch._dynamo.exc.TorchDynamoException:
+            self._network = eager
+        return self._network is not eager

@@ -85,9 +85,10 @@ class Learner:
 
 
 @torch.no_grad()
-def embed(classifier: PhotoClassifier, batches: Iterable[np.ndarray]) -> Tensor:
+def predict(classifier: PhotoClassifier, batches: Iterable[np.ndarray]) -> np.ndarray:
+    """Each photo's probabilities."""
     classifier.eval()
     device = classifier.mean.device
     with training_autocast(device):
-        embeddings = [classifier(to_device(images, device))[1].float() for images in batches]
-    return torch.cat([torch.empty(0, classifier.head.in_features, device=device), *embeddings])
+        logits = [classifier(to_device(images, device))[0].float() for images in batches]
+    return torch.cat([torch.empty(0, classifier.labels, device=device), *logits]).sigmoid().cpu().numpy()

@@ -1,0 +1,103 @@
+"""Fitting the business head, and cross-validating it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from yelp_ray.business.calibration import fit_calibration
+from yelp_ray.business.head import BusinessHead, Pooling
+from yelp_ray.business.metrics import best_constant_answer, label_rates
+from yelp_ray.business.pooling import Pooled
+from yelp_ray.business.ridge import fit_ridge
+from yelp_ray.business.thresholds import Method, fit_thresholds
+
+FOLDS = 4
+# A penalty, a calibration and thresholds are few numbers. More businesses than these would only cost time and memory.
+MAX_VALIDATION_BUSINESSES = 5_000
+MIN_VALIDATION_ANSWERS = 500  # of each label, where there are so many
+
+
+@dataclass(frozen=True)
+class HeadRows:
+    """Which businesses do what. Each mask holds whole groups, and lies within `fit`."""
+
+    fit: np.ndarray
+    """The projection is fitted on these."""
+    validation: np.ndarray
+    """The penalty, calibration and thresholds are fitted on these, each scored by a fit that left it out."""
+    dev: np.ndarray
+    """`HeadFit.cross_validate` predicts these."""
+    groups: np.ndarray
+    """A number for each business. Those with the same number are left out together."""
+
+
+def bounded_sample(rows: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Whole groups from among `rows`: enough of them in all, and enough for a label that is seldom known."""
+    shuffled = np.random.default_rng(0).permutation(groups.max() + 1)[groups]
+    order = np.flatnonzero(rows)[np.argsort(shuffled[rows], kind="stable")]
+    known = ~np.isnan(truth[order])
+    is_needed = (known & (known.cumsum(axis=0) <= MIN_VALIDATION_ANSWERS)).any(axis=1)
+    is_needed[:MAX_VALIDATION_BUSINESSES] = True
+    return rows & np.isin(groups, groups[order[is_needed]])
+
+
+class HeadFit:
+    """A fitted `head`. `pooled` has the bags of `with_sub_bags`, so its first rows are the whole businesses."""
+
+    def __init__(self, pooling: Pooling, method: Method, pooled: Pooled, truth: np.ndarray, rows: HeadRows) -> None:
+        self._pooling, self._method, self._truth, self._rows = pooling, method, truth, rows
+        businesses = len(truth)
+        owners = pooled.bags % businesses
+        needed = (rows.validation | rows.dev)[owners]
+        self._owners, self._photos, self._scores = owners[needed], pooled.counts[needed], pooled.values[needed]
+        self._is_whole = pooled.bags[needed] < businesses
+        self._projection = self._offset = None
+        if pooling == "embedding":
+            ridge = fit_ridge(
+                pooled.values[:businesses],
+                np.where(rows.fit[:, None], truth, np.nan),
+                pooled.counts[:businesses],
+                rows.groups,
+                rows.validation,
+                bags=self._scores,
+                bag_groups=rows.groups[self._owners],
+            )
+            self._projection, self._offset, self._scores = ridge.projection, ridge.offset, ridge.left_out_scores
+        known = truth[rows.fit]
+        self._base_rates, self._constant_answer = label_rates(known), best_constant_answer(known)
+        self._is_never_known = np.isnan(known).all(axis=0)
+        self.head = self._calibrated_on(rows.validation)
+
+    def cross_validate(self) -> tuple[np.ndarray, np.ndarray]:
+        """Probabilities and decisions for the dev rows, each from a head that never saw that business's group."""
+        rows = self._rows
+        folds = np.unique(rows.groups[rows.dev], return_inverse=True)[1] % FOLDS
+        probabilities = np.empty((len(folds), self._truth.shape[1]))
+        decisions = np.empty(probabilities.shape, bool)
+        for fold in np.unique(folds):
+            left_out = np.zeros_like(rows.dev)
+            left_out[np.flatnonzero(rows.dev)[folds == fold]] = True
+            head = self._calibrated_on(rows.validation & ~left_out) if folds.any() else self.head
+            probabilities[folds == fold] = self._probabilities(head, left_out)
+            decisions[folds == fold] = probabilities[folds == fold] > head.thresholds
+        return probabilities, decisions
+
+    def _probabilities(self, head: BusinessHead, businesses: np.ndarray) -> np.ndarray:
+        bags = self._is_whole & businesses[self._owners]
+        return head.probabilities(self._scores[bags], self._photos[bags])
+
+    def _calibrated_on(self, businesses: np.ndarray) -> BusinessHead:
+        head = BusinessHead(
+            self._pooling, np.empty(0), self._base_rates, self._constant_answer, self._projection, self._offset
+        )
+        if self._pooling == "embedding":
+            bags = businesses[self._owners]
+            owners = self._owners[bags]
+            # A business's sub-bags together weigh as much as the business.
+            weights = np.where(self._is_whole[bags], 1, 1 / np.maximum(np.bincount(owners)[owners] - 1, 1))
+            head.calibration, head.halfway = fit_calibration(
+                self._scores[bags], self._photos[bags], self._truth[owners], weights
+            )
+        head.thresholds = fit_thresholds(self._probabilities(head, businesses), self._truth[businesses], self._method)
+        head.thresholds[self._is_never_known] = 1  # nothing was learnt about it, so it is never claimed
+        return head

@@ -1,0 +1,24 @@
+"""Reading ahead in threads, in bounded memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def futures_ahead(work: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Future[Result]]:
+    """In order, with at most `ahead` items started beyond the one that is yielded."""
+    with ThreadPoolExecutor(ahead) as threads:
+        started: deque[Future[Result]] = deque()
+        for item in items:
+            started.append(threads.submit(work, item))
+            if len(started) > ahead:
+                yield started.popleft()
+        yield from started
+
+
+def map_ahead(work: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:
+    return (future.result() for future in futures_ahead(work, items, ahead))
