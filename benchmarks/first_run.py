@@ -5,11 +5,12 @@ python benchmarks/first_run.py SAMPLE [--against COMMIT]
 
 import shutil
 import subprocess
+from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-from measure import command, parser_for, print_row, python
+from measure import command, parser_for, print_row
 
 from yelp_ray.sources import kaggle
 
@@ -35,7 +36,7 @@ def with_fewer_labels(sample: Path, data: Path) -> None:
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("sample", type=Path)
+    parser.add_argument("sample", type=lambda name: Path(name).resolve())
     parser.add_argument("--against", metavar="COMMIT")
     arguments = parser.parse_args()
     with TemporaryDirectory() as name:
@@ -43,8 +44,8 @@ def main() -> None:
         if arguments.against:
             code = subprocess.check_output(["git", "archive", arguments.against, "yelp_ray"], cwd=REPOSITORY)
             subprocess.run(["tar", "-x"], input=code, cwd=folder, check=True)
-            flags = "run", arguments.sample, "--store", folder / "earlier", "--json"
-            runs[f"`run` at {arguments.against}"] = python("-P", "-m", "yelp_ray", *flags, env={"PYTHONPATH": name})
+            with chdir(folder):  # Python and Ray's workers look for the package here first
+                runs[f"`run` at {arguments.against}"] = command("run", arguments.sample, "--store", "earlier")
         runs["`run`"] = command("run", arguments.sample, "--store", folder / "store")
         with_fewer_labels(arguments.sample, folder / "data")
         command("run", folder / "data", "--store", folder / "growing")
