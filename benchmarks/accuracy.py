@@ -14,9 +14,9 @@ import numpy as np
 
 import yelp_ray
 from yelp_ray.business.metrics import bootstrap_interval
-from yelp_ray.console import show_logs
+from yelp_ray.cli.console import show_logs
+from yelp_ray.cluster.session import session
 from yelp_ray.recipes import parse_settings
-from yelp_ray.stages.session import session
 from yelp_ray.store.store import Store
 
 FULL_TRAINING_BUSINESSES = 2000

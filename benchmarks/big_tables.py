@@ -18,8 +18,8 @@ from measure import command, parser_for, print_row
 from photo_sets import TEST_LINKS, TEST_PHOTOS, long_tailed_links
 
 from yelp_ray.business.head import BusinessHead
-from yelp_ray.sources import kaggle
-from yelp_ray.stages.datasets import pieces
+from yelp_ray.cluster.datasets import pieces
+from yelp_ray.ingest.sources import kaggle
 from yelp_ray.store import schemas
 from yelp_ray.store.models import Model
 from yelp_ray.store.scores import scores_table

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from measure import command, parser_for, print_row
 
-from yelp_ray.sources import kaggle
+from yelp_ray.ingest.sources import kaggle
 
 REPOSITORY = Path(__file__).parent.parent
 LATE_BUSINESSES = 60

@@ -26,8 +26,8 @@ from yelp_ray.vision.devices import open_device
 from yelp_ray.vision.engine import DecodingPipeline
 from yelp_ray.vision.images import decode, decode_augmented, uncropped_size
 from yelp_ray.vision.network import PhotoClassifier, ScoringNetwork
+from yelp_ray.vision.step import Learner, masked_loss
 from yelp_ray.vision.torch_engine import TorchEngine
-from yelp_ray.vision.training import Learner, masked_loss
 
 LABELS = 9
 CORES = len(os.sched_getaffinity(0))

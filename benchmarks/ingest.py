@@ -15,7 +15,7 @@ import numpy as np
 from measure import CORES, command, parser_for, print_row
 from photo_sets import real_photos, write_unlabelled_set
 
-from yelp_ray.sources.kaggle import TEST_PHOTOS
+from yelp_ray.ingest.sources.kaggle import TEST_PHOTOS
 
 
 def decoding_rate(sample: Path) -> float:

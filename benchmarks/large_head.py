@@ -16,12 +16,12 @@ import pandas as pd
 from measure import parser_for, print_row, python
 
 from yelp_ray.recipes import load_recipe
-from yelp_ray.stages.head_fitting import StoredHeadFit, probe_embeddings
-from yelp_ray.stages.training_data import TrainingData
 from yelp_ray.store import schemas
 from yelp_ray.store.scores import scores_table
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import write_file
+from yelp_ray.train.data import TrainingData
+from yelp_ray.train.fit_head import StoredHeadFit, probe_embeddings
 
 WIDTH, LABELS, UNKNOWN_SHARE, MEAN_PHOTOS = 1024, 9, 0.2, 7
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from yelp_ray.stages.reaper import MARK
+from yelp_ray.cluster.reaper import MARK
 
 CORES = len(os.sched_getaffinity(0))
 PEERS = Path(__file__).with_name("peers")

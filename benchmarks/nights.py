@@ -20,7 +20,7 @@ import pyarrow as pa
 from photo_sets import made_distinct
 
 import yelp_ray
-from yelp_ray.hashing import content_hash
+from yelp_ray.common.hashing import content_hash
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import write_file
 

@@ -7,8 +7,8 @@ The store's serving model must have scored all of its photos. Nothing in it is c
 
 from measure import parser_for, print_row
 
-from yelp_ray.stages.predict import decide
-from yelp_ray.stages.session import session
+from yelp_ray.cluster.session import session
+from yelp_ray.predict.stage import decide
 from yelp_ray.store.store import Store
 
 

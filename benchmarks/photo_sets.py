@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from yelp_ray.sources import kaggle
-from yelp_ray.sources.labels import YELP_LABELS, read_labels
+from yelp_ray.ingest.parsing.labels import YELP_LABELS, read_labels
+from yelp_ray.ingest.sources import kaggle
 from yelp_ray.store.location import Location
 
 TEST_PHOTOS, TEST_LINKS = 237_152, 1_190_225

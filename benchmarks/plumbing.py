@@ -24,20 +24,20 @@ from measure import CORES, parser_for, print_row
 from photo_sets import write_real_shape
 
 import yelp_ray
+from yelp_ray.cluster.datasets import pieces
+from yelp_ray.cluster.nodes import Node
+from yelp_ray.cluster.plan import Placement, Plan
+from yelp_ray.cluster.session import connect, session
 from yelp_ray.recipes import load_recipe, load_resources
-from yelp_ray.stages import score
-from yelp_ray.stages.datasets import pieces
-from yelp_ray.stages.feed import PHOTOS_PER_TASK, Feed, draw_epoch
-from yelp_ray.stages.nodes import Node
-from yelp_ray.stages.plan import Placement, Plan
-from yelp_ray.stages.session import connect, session
-from yelp_ray.stages.training_data import TrainingData
+from yelp_ray.score import stage as score
 from yelp_ray.store.location import Location
 from yelp_ray.store.models import StoredNetwork
 from yelp_ray.store.photos import locate_jpegs, read_jpegs
 from yelp_ray.store.scores import scores_table
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import write_file
+from yelp_ray.train.data import TrainingData
+from yelp_ray.train.loader import PHOTOS_PER_TASK, Feed, draw_epoch
 from yelp_ray.vision.images import decode_into
 
 SIZE, WIDTH, GPUS, FULL_SIZE = 224, 1024, 8, 472_000

@@ -18,9 +18,9 @@ from tempfile import TemporaryDirectory
 from measure import PEERS, Measured, command, parser_for, print_row, python
 from photo_sets import real_photos, write_photos, write_real_shape
 
+from yelp_ray.ingest.sources import kaggle
 from yelp_ray.recipes import load_recipe
 from yelp_ray.recipes.schema import Recipe
-from yelp_ray.sources import kaggle
 from yelp_ray.store.store import Store
 
 PEER_FILES = {"cpu": 40, "gpu": 200}  # of 256 photos each

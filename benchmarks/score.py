@@ -17,17 +17,17 @@ from measure import CORES, PEERS, command, parser_for, print_row, python
 from photo_sets import write_unlabelled_set
 
 import yelp_ray
-from yelp_ray.business.head_fit import HeadFit
+from yelp_ray.business.cross_fit import HeadFit
 from yelp_ray.business.metrics import f1_per_business
 from yelp_ray.business.pooling import Pooled, reduce_bags, with_sub_bags
+from yelp_ray.ingest.sources import kaggle
 from yelp_ray.recipes import load_recipe
-from yelp_ray.sources import kaggle
-from yelp_ray.stages.head_fitting import head_rows
-from yelp_ray.stages.trainer import KEEP_FREED_MEMORY
-from yelp_ray.stages.training_data import TrainingData
 from yelp_ray.store.models import StoredNetwork
 from yelp_ray.store.photos import read_jpegs
 from yelp_ray.store.store import Store
+from yelp_ray.train.data import TrainingData
+from yelp_ray.train.fit_head import head_rows
+from yelp_ray.train.launch import KEEP_FREED_MEMORY
 from yelp_ray.vision.images import decode
 from yelp_ray.vision.torch_engine import TorchEngine
 

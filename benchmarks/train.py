@@ -16,14 +16,14 @@ import pyarrow.parquet as pq
 from measure import PEERS, command, parser_for, print_row, python
 
 import yelp_ray
+from yelp_ray.cluster.plan import make_plan
+from yelp_ray.cluster.session import session
 from yelp_ray.recipes import load_recipe
-from yelp_ray.stages.networks import NetworkMaker
-from yelp_ray.stages.plan import make_plan
-from yelp_ray.stages.session import session
-from yelp_ray.stages.trainer import train_on_workers
-from yelp_ray.stages.training_data import TrainingData
 from yelp_ray.store.photos import read_jpegs
 from yelp_ray.store.store import Store
+from yelp_ray.train.data import TrainingData
+from yelp_ray.train.launch import train_on_workers
+from yelp_ray.train.networks import NetworkMaker
 
 
 def compare_rates(store: Store, photos: int, file: Path) -> None:

@@ -31,10 +31,10 @@ from helpers import QUICK  # noqa: E402
 from s3_server import S3Server  # noqa: E402
 
 import yelp_ray  # noqa: E402
-from yelp_ray.sources.demo import generate  # noqa: E402
-from yelp_ray.stages.session import connect, session  # noqa: E402
+from yelp_ray.api.demo_data import generate  # noqa: E402
+from yelp_ray.cluster.session import connect, session  # noqa: E402
+from yelp_ray.common.summary import Summary  # noqa: E402
 from yelp_ray.store.location import Location  # noqa: E402
-from yelp_ray.summary import Summary  # noqa: E402
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from yelp_ray.business import metrics
-from yelp_ray.errors import InputError
-from yelp_ray.sources.labels import read_labels
+from yelp_ray.common.errors import InputError
+from yelp_ray.common.summary import Summary, timed_summary
+from yelp_ray.ingest.parsing.labels import read_labels
 from yelp_ray.store.location import Location, Uri
-from yelp_ray.summary import Summary, timed_summary
 
 
 def evaluate(submission: Uri, truth: Uri, *, label_names: Sequence[str] | None = None) -> Summary:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yelp_ray.errors import InputError
-from yelp_ray.hashing import content_hash
-from yelp_ray.sources.photo_files import list_photos, read_photo_file
-from yelp_ray.sources.photos import UnreadablePhoto, normalise
+from yelp_ray.common.errors import InputError
+from yelp_ray.common.hashing import content_hash
+from yelp_ray.ingest.normalise import UnreadablePhoto, normalise
+from yelp_ray.ingest.sources.photo_files import list_photos, read_photo_file
 from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.models import Model
 from yelp_ray.store.scores import score_matrix, scores_table

@@ -1,9 +1,9 @@
 """What most summaries say about the store and the model."""
 
+from yelp_ray.common.summary import Summary
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.models import Model
 from yelp_ray.store.store import Store
-from yelp_ray.summary import Summary
 
 
 def note_totals(summary: Summary, store: Store, catalog: Catalog) -> Catalog:

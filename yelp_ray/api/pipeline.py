@@ -4,22 +4,22 @@ import os
 from collections.abc import Mapping
 from typing import Any, Unpack
 
-from yelp_ray import defaults
 from yelp_ray.api import steps
+from yelp_ray.api.demo_data import generate
 from yelp_ray.api.notes import note_model
 from yelp_ray.api.steps import IngestOptions
-from yelp_ray.errors import ConflictError, InputError
+from yelp_ray.cluster.plan import make_plan
+from yelp_ray.common import defaults
+from yelp_ray.common.errors import ConflictError, InputError
+from yelp_ray.common.summary import Summary
+from yelp_ray.nightly.record import recorded_night
 from yelp_ray.recipes import Overrides, load_recipe, load_resources
 from yelp_ray.recipes.schema import Recipe
-from yelp_ray.recipes.space import DEFAULT_SPACE, Space
-from yelp_ray.reporting.report import refresh_report
-from yelp_ray.sources.demo import generate
-from yelp_ray.stages import train as training
-from yelp_ray.stages.nightly import recorded_night
-from yelp_ray.stages.plan import make_plan
+from yelp_ray.report.stage import refresh_report
 from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.store import Store
-from yelp_ray.summary import Summary
+from yelp_ray.train import stage as training
+from yelp_ray.tune.space import DEFAULT_SPACE, Space
 
 DEMO_SETTINGS = {"stages": [{"probe": True}, {"unfreeze": 0.3}], "learning_rate": 1e-4}
 
@@ -49,7 +49,7 @@ def tune(
     trials: int = defaults.TRIALS,
 ) -> Summary:
     """Search the keys in `space` (by default, learning rate and backbone), and make a model of the winner."""
-    from yelp_ray.stages import tune as tuning  # Ray Tune is slow to import
+    from yelp_ray.tune import stage as tuning
 
     def recipe_with(searched: Mapping[str, Any]) -> Recipe:
         return load_recipe(os.fspath(recipe), {**(settings or {}), **searched})

@@ -2,16 +2,16 @@
 
 import re
 
-from yelp_ray import defaults
 from yelp_ray.api.notes import note_model, note_totals
-from yelp_ray.errors import InputError
-from yelp_ray.hashing import short_id
-from yelp_ray.reporting.explanation import explain_business
-from yelp_ray.reporting.page import write_page
-from yelp_ray.reporting.report import write_report
+from yelp_ray.common import defaults
+from yelp_ray.common.errors import InputError
+from yelp_ray.common.hashing import short_id
+from yelp_ray.common.summary import Summary, timed_summary
+from yelp_ray.report.explanation import explain_business
+from yelp_ray.report.page import write_page
+from yelp_ray.report.stage import write_report
 from yelp_ray.store.location import Location, Uri, require_lasting
 from yelp_ray.store.store import Store
-from yelp_ray.summary import Summary, timed_summary
 
 
 def report(store: Uri = defaults.STORE, *, model: str | None = None, output: Uri | None = None) -> Summary:

@@ -4,26 +4,26 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypedDict
 
-from yelp_ray import defaults
 from yelp_ray.api.notes import note_model, note_totals
-from yelp_ray.errors import InputError
-from yelp_ray.sources import kaggle
-from yelp_ray.sources.recognise import LABELS, PHOTOS, read_source
-from yelp_ray.sources.source import Hints
-from yelp_ray.sources.tables import table_stem
-from yelp_ray.stages import ingest as ingesting
-from yelp_ray.stages import nodes
-from yelp_ray.stages import predict as predicting
-from yelp_ray.stages import score as scoring
-from yelp_ray.stages.plan import Plan
-from yelp_ray.stages.session import session
-from yelp_ray.stages.train import Trained
+from yelp_ray.cluster import nodes
+from yelp_ray.cluster.plan import Plan
+from yelp_ray.cluster.session import session
+from yelp_ray.common import defaults
+from yelp_ray.common.errors import InputError
+from yelp_ray.common.summary import Summary, timed_summary
+from yelp_ray.ingest import stage as ingesting
+from yelp_ray.ingest.parsing.tables import table_stem
+from yelp_ray.ingest.sources import kaggle
+from yelp_ray.ingest.sources.recognise import LABELS, PHOTOS, read_source
+from yelp_ray.ingest.sources.source import Hints
+from yelp_ray.predict import stage as predicting
+from yelp_ray.score import stage as scoring
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location, Uri, require_lasting
 from yelp_ray.store.models import Model
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table
-from yelp_ray.summary import Summary, timed_summary
+from yelp_ray.train.stage import Trained
 
 
 class IngestOptions(TypedDict, total=False):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from yelp_ray.hashing import uniform
+from yelp_ray.common.hashing import uniform
 
 Reduction = Literal["mean", "max"]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yelp_ray.errors import InputError
-from yelp_ray.hashing import uniform
+from yelp_ray.common.errors import InputError
+from yelp_ray.common.hashing import uniform
 
 MIN_BUSINESSES = {"train": 5, "dev": 2, "holdout": 1}
 

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from yelp_ray.errors import InputError
+from yelp_ray.common.errors import InputError
+from yelp_ray.ingest.parsing.tables import decode_text
 from yelp_ray.recipes.schema import Recipe, Resources, Stage
-from yelp_ray.sources.tables import decode_text
 from yelp_ray.store.location import Location
 
 BUILT_IN = {file.stem: file for file in sorted(Path(__file__).parent.glob("*.yaml"))}

@@ -16,8 +16,8 @@ from pydantic import (
 
 from yelp_ray.business.head import Pooling
 from yelp_ray.business.thresholds import Method
-from yelp_ray.defaults import MAX_STORED_SIDE
-from yelp_ray.progress import log
+from yelp_ray.common.defaults import MAX_STORED_SIDE
+from yelp_ray.common.progress import log
 
 ImageSize = Annotated[int, Field(ge=32, le=MAX_STORED_SIDE)]
 Share = Annotated[float, Field(gt=0, le=0.5)]

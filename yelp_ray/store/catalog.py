@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from yelp_ray.errors import InputError
-from yelp_ray.lookup import positions
+from yelp_ray.common.errors import InputError
+from yelp_ray.common.lookup import positions
 from yelp_ray.store import schemas
 from yelp_ray.store.location import Location
 from yelp_ray.store.photos import photo_table

@@ -14,7 +14,7 @@ from typing import Any
 from pyarrow import NativeFile, fs
 from pyarrow.dataset import ParquetFileFormat
 
-from yelp_ray.errors import InputError
+from yelp_ray.common.errors import InputError
 
 Uri = str | os.PathLike[str]
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from safetensors import numpy as safetensors
 
 from yelp_ray.business.head import BusinessHead
-from yelp_ray.errors import InputError
-from yelp_ray.hashing import short_id
+from yelp_ray.common.errors import InputError
+from yelp_ray.common.hashing import short_id
 from yelp_ray.store.location import Location
 from yelp_ray.vision.images import scoring_size
 

@@ -7,12 +7,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from yelp_ray.errors import YelpRayError
-from yelp_ray.lookup import is_among, positions
+from yelp_ray.common.errors import YelpRayError
+from yelp_ray.common.lookup import is_among, positions
+from yelp_ray.common.threads import map_ahead
 from yelp_ray.store import byte_index, schemas
 from yelp_ray.store.location import Location
 from yelp_ray.store.table import READ_THREADS, Table, open_file
-from yelp_ray.threads import map_ahead
 
 # Enough, at a bucket's 30 ms for each, to keep one core decoding.
 BUCKET_REQUESTS_AT_ONCE = 32

@@ -7,12 +7,12 @@ import pandas as pd
 import pyarrow as pa
 
 from yelp_ray.business.pooling import BagReducer, Pooled, Reduction
-from yelp_ray.errors import YelpRayError
+from yelp_ray.common.errors import YelpRayError
+from yelp_ray.common.threads import map_ahead
 from yelp_ray.store import schemas
 from yelp_ray.store.location import Location
 from yelp_ray.store.photos import locate
 from yelp_ray.store.table import Table, read_file
-from yelp_ray.threads import map_ahead
 
 FILES_READ_AHEAD = 3
 

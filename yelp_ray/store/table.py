@@ -15,7 +15,7 @@ from deltalake import CommitProperties, DeltaTable, Transaction
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
-from yelp_ray.errors import ConflictError
+from yelp_ray.common.errors import ConflictError
 from yelp_ray.store import byte_index
 from yelp_ray.store.location import Location
 

@@ -14,7 +14,7 @@ from timm.layers import AttentionPool2d
 from torch import nn
 from torchvision.models import googlenet
 
-from yelp_ray.errors import InputError
+from yelp_ray.common.errors import InputError
 
 GOOGLENET = "googlenet"
 HUB_TIMEOUT_S = 30

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import torch
 
-from yelp_ray.errors import InputError
+from yelp_ray.common.errors import InputError
 
 
 def open_device(kind: str, threads: int) -> torch.device:

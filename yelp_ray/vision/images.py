@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from yelp_ray.defaults import MAX_STORED_SIDE
+from yelp_ray.common.defaults import MAX_STORED_SIDE
 
 Jpeg = bytes | memoryview
 

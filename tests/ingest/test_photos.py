@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from helpers import encoded, jpeg, on_its_side, picture
+from PIL import Image
+
+from yelp_ray.ingest import normalise as photos
+from yelp_ray.ingest.normalise import UnreadablePhoto, normalise
+from yelp_ray.vision.images import decode, decode_augmented
+
+PICTURE = picture(0)
+
+
+def distance(content, other):
+    first, second = decode([normalise(content).jpeg, normalise(other).jpeg], 64).astype(float)
+    return np.abs(first - second).mean()
+
+
+def test_an_ordinary_jpeg_keeps_its_bytes():
+    assert normalise(jpeg(0)) == photos.Photo(jpeg(0), 64, 48)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        on_its_side(PICTURE),
+        encoded(PICTURE, progressive=True),
+        encoded(PICTURE.convert("CMYK")),
+        encoded(PICTURE.convert("RGBA"), "PNG"),
+        encoded(PICTURE.quantize(), "PNG"),
+        encoded(PICTURE, "MPO", save_all=True, append_images=[picture(1)]),
+        encoded(picture(0, (8000, 6000))),
+        *(encoded(PICTURE, kind) for kind in ("WEBP", "AVIF", "HEIF", "GIF", "TIFF", "BMP")),
+    ],
+    ids="rotated progressive cmyk alpha palette multi-picture 48-megapixels webp avif heif gif tiff bmp".split(),  # noqa: SIM905
+)
+def test_other_kinds_become_the_same_picture(content):
+    assert distance(content, jpeg(0)) < 8
+    photo = normalise(content)
+    assert photo.width * 3 == photo.height * 4 <= 3 * photos.MAX_STORED_SIDE
+
+
+def test_grey_and_tiny_photos():
+    grey = PICTURE.convert("L")
+    assert distance(encoded(grey), encoded(grey.convert("RGB"))) < 3
+    assert distance(encoded(picture(0, (39, 29)), quality=95), jpeg(0)) < 12
+
+
+def test_sixteen_bits_are_scaled_and_transparency_is_white():
+    grey = PICTURE.convert("L")
+    assert distance(encoded(Image.fromarray(np.asarray(grey, np.uint16) * 257), "PNG"), encoded(grey)) < 3
+    assert distance(encoded(Image.new("RGBA", (9, 9)), "PNG"), encoded(Image.new("RGB", (9, 9), "white"))) < 1
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (b"", "empty file"),
+        (b"<html>404</html>", "not an image"),
+        (encoded(picture(0, (400, 300)))[:4000], "truncated"),
+        (encoded(picture(0, (400, 300)), progressive=True)[:4000], "truncated"),
+        (encoded(picture(0, (400, 300)), "PNG")[:4000], "truncated"),
+        (jpeg(0).replace(b"\x08\x00\x30\x00\x40", b"\x08\x3f\x00\x3f\x00", 1), "more pixels than the limit"),
+    ],
+    ids=["empty", "error page", "half", "half progressive", "half png", "huge"],
+)
+def test_what_is_no_photo_is_rejected_with_its_reason(content, reason):
+    with pytest.raises(UnreadablePhoto, match=reason):
+        normalise(content)
+
+
+def test_real_photos_of_every_format(real_data):
+    files = {file.name: file.read_bytes() for file in (real_data / "photo-formats").glob("*/*.*")}
+    assert decode([normalise(content).jpeg for content in files.values()], 32).std(axis=(1, 2, 3)).min() > 5
+    assert distance(files["Landscape_6.jpg"], files["Landscape_1.jpg"]) < 4
+    assert distance(files["pil_sample_cmyk.jpg"], files["pil_sample_rgb.jpg"]) < 20
+
+
+@pytest.mark.parametrize("width", [150, 300, 640])
+def test_shrinking_a_lot_averages_fine_stripes(width):
+    stripes = Image.fromarray(np.tile(np.array([0, 255], np.uint8), (width, width // 2))).convert("RGB")
+    assert decode([encoded(stripes, quality=95)], 32).std() < 10
+
+
+@pytest.mark.parametrize("width", [50, 150, 300, 640])
+def test_decoding_gives_rgb_at_every_scale(width):
+    red = decode([encoded(Image.new("RGB", (width, 29), "red"))], 32)
+    assert red.shape == (1, 32, 32, 3)
+    assert red[0, 0, 0] == pytest.approx([255, 0, 0], abs=3)
+
+
+def test_augmentation_crops_anywhere_and_mirrors_half():
+    ramp = Image.fromarray(np.tile(np.arange(256, dtype=np.uint8), (256, 1))).convert("RGB")
+    rows = decode_augmented([encoded(ramp, quality=98)] * 200, 224, np.random.default_rng(0))[:, 0, :, 0].astype(int)
+    assert np.ptp(rows, axis=1) == pytest.approx(223, abs=3)
+    assert rows.min(axis=1).min() <= 1 and rows.min(axis=1).max() >= 31
+    assert 70 < (rows[:, 0] > rows[:, -1]).sum() < 130

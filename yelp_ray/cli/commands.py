@@ -1,0 +1,269 @@
+"""The command line: arguments in, one library call, a summary out. It imports nothing heavy."""
+
+import gc as garbage
+import json
+import signal
+import sys
+import traceback
+from contextlib import redirect_stdout
+from typing import Annotated, Any
+
+import typer
+
+import yelp_ray
+from yelp_ray.cli.console import describe, show_logs
+from yelp_ray.common import defaults
+from yelp_ray.common.errors import message_of, without_secrets
+
+app = typer.Typer(
+    help="Tell what a restaurant is like from its users' photos.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Data = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA", help="Kaggle's download, the Yelp Open Dataset, a table of photos, or a folder of folders."
+    ),
+]
+Store = Annotated[str, typer.Option(metavar="URI", help="The store: a folder or an s3:// prefix.")]
+Recipe = Annotated[str, typer.Option(metavar="NAME_OR_FILE", help="default, fast, paper, progressive or a YAML file.")]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a recipe key. Repeatable.")]
+Model = Annotated[str | None, typer.Option(metavar="ID", help="The model to use, if not the one that serves.")]
+Output = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A .csv of the unlabelled businesses, or an .xlsx of all.")
+]
+Page = Annotated[str | None, typer.Option(metavar="FILE", help="The .html file to write, if not in the store.")]
+Labels = Annotated[str | None, typer.Option(metavar="FILE", help="The table of labels, if DATA does not hold it.")]
+Names = Annotated[str | None, typer.Option(metavar="A,B,C", help="The labels, in the order of their numbers.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="OURS=YOURS", help="Name a column, as in business_id=venue. Repeatable."),
+]
+Everyone = Annotated[bool, typer.Option("--all-businesses", help="Take more of the Open Dataset than restaurants.")]
+Rejected = Annotated[float, typer.Option(min=0, max=1, help="Stop if a larger share of photos is unreadable.")]
+Shrink = Annotated[bool, typer.Option("--allow-shrink", help="Accept a source that has lost over a fifth of its rows.")]
+Budget = Annotated[int | None, typer.Option(min=1, metavar="N", help="Use at most N photos of each business.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
+
+
+@app.command()
+def demo(
+    folder: Annotated[str, typer.Option(metavar="URI", help="Where the demo keeps its files.")] = defaults.DEMO_FOLDER,
+    store: Annotated[str | None, typer.Option(metavar="URI", help="The store, if not in that folder.")] = None,
+    recipe: Annotated[str | None, typer.Option(metavar="NAME_OR_FILE", help="If not the demo's own.")] = None,
+    settings: Set = None,
+    output: Output = None,
+    as_json: Json = False,
+) -> None:
+    """Generate a small synthetic set, and run the whole job on it."""
+    _call("demo", **locals())
+
+
+@app.command()
+def run(
+    data: Data,
+    store: Store = defaults.STORE,
+    recipe: Recipe = "default",
+    settings: Set = None,
+    output: Output = None,
+    photo_budget: Budget = None,
+    labels: Labels = None,
+    label_names: Names = None,
+    columns: Columns = None,
+    all_businesses: Everyone = False,
+    max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
+    allow_shrink: Shrink = False,
+    as_json: Json = False,
+) -> None:
+    """Ingest, train, score, predict and report. Run again, it resumes."""
+    _call("run", **locals())
+
+
+@app.command()
+def ingest(
+    data: Data,
+    store: Store = defaults.STORE,
+    labels: Labels = None,
+    label_names: Names = None,
+    columns: Columns = None,
+    all_businesses: Everyone = False,
+    max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
+    allow_shrink: Shrink = False,
+    as_json: Json = False,
+) -> None:
+    """Check and store the photos that are new or changed."""
+    _call("ingest", **locals())
+
+
+@app.command()
+def train(
+    store: Store = defaults.STORE, recipe: Recipe = "default", settings: Set = None, as_json: Json = False
+) -> None:
+    """Train a model on the labelled businesses."""
+    _call("train", **locals())
+
+
+@app.command()
+def tune(
+    store: Store = defaults.STORE,
+    recipe: Recipe = "default",
+    settings: Set = None,
+    space: Annotated[str | None, typer.Option(metavar="FILE", help="A YAML search space.")] = None,
+    trials: Annotated[int, typer.Option(min=1, help="How many settings to try.")] = defaults.TRIALS,
+    as_json: Json = False,
+) -> None:
+    """Search learning rate and architecture, and make a model of the winner."""
+    _call("tune", **locals())
+
+
+@app.command()
+def score(
+    store: Store = defaults.STORE,
+    model: Model = None,
+    settings: Set = None,
+    photo_budget: Budget = None,
+    as_json: Json = False,
+) -> None:
+    """Score the photos that the model has not scored."""
+    _call("score", **locals())
+
+
+@app.command()
+def predict(
+    store: Store = defaults.STORE,
+    model: Model = None,
+    output: Output = None,
+    photo_budget: Budget = None,
+    as_json: Json = False,
+) -> None:
+    """Turn photo scores into labels for each business."""
+    _call("predict", **locals())
+
+
+@app.command()
+def report(store: Store = defaults.STORE, model: Model = None, output: Page = None, as_json: Json = False) -> None:
+    """Write an HTML report on the data and the model."""
+    _call("report", **locals())
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # Yelp's ids may start with a hyphen
+def explain(
+    business_id: Annotated[str, typer.Argument(metavar="BUSINESS_ID")],
+    store: Store = defaults.STORE,
+    model: Model = None,
+    output: Page = None,
+    as_json: Json = False,
+) -> None:
+    """Show which photos gave a business its labels."""
+    _call("explain", **locals())
+
+
+@app.command()
+def rescore(
+    data: Data,
+    store: Store = defaults.STORE,
+    settings: Set = None,
+    output: Output = None,
+    photo_budget: Budget = None,
+    labels: Labels = None,
+    label_names: Names = None,
+    columns: Columns = None,
+    all_businesses: Everyone = False,
+    max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
+    allow_shrink: Shrink = False,
+    as_json: Json = False,
+) -> None:
+    """The nightly job: ingest changes, score what is new, publish."""
+    _call("rescore", **locals())
+
+
+@app.command()
+def evaluate(
+    submission: Annotated[str, typer.Argument(metavar="SUBMISSION", help="A file in Kaggle's format.")],
+    truth: Annotated[str, typer.Option(metavar="FILE", help="The true labels.")],
+    label_names: Names = None,
+    as_json: Json = False,
+) -> None:
+    """Score a submission: mean F1, and figures for each label."""
+    _call("evaluate", **locals())
+
+
+@app.command()
+def status(store: Store = defaults.STORE, settings: Set = None, as_json: Json = False) -> None:
+    """Show what the store holds, and where work would run."""
+    _call("status", **locals())
+
+
+@app.command()
+def models(store: Store = defaults.STORE, as_json: Json = False) -> None:
+    """List the models, with their held-out figures."""
+    _call("models", **locals())
+
+
+@app.command()
+def promote(
+    model: Annotated[str, typer.Argument(metavar="ID")], store: Store = defaults.STORE, as_json: Json = False
+) -> None:
+    """Choose the model that serves."""
+    _call("promote", **locals())
+
+
+@app.command()
+def gc(
+    store: Store = defaults.STORE,
+    grace_hours: Annotated[
+        int, typer.Option(min=0, help="Keep unused files this long: longer than any job runs.")
+    ] = defaults.GRACE_HOURS,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and do nothing.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Merge small files, and remove deleted photos and unused scores."""
+    _call("gc", **locals())
+
+
+def _call(command: str, as_json: bool, **options: Any) -> None:
+    """A command's parameters have the names of those of its function in the API."""
+    show_logs()
+    # A scheduler's SIGTERM then cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with redirect_stdout(sys.stderr):  # libraries print, and standard output is the summary's alone
+            summary = getattr(yelp_ray, command)(**_parsed(options))
+    except (yelp_ray.YelpRayError, OSError) as error:
+        print(f"error: {message_of(error)}", file=sys.stderr)
+        raise typer.Exit(getattr(error, "exit_status", 1)) from None
+    except Exception:
+        print(without_secrets(traceback.format_exc()), file=sys.stderr)
+        raise typer.Exit(1) from None
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command again to resume.", file=sys.stderr)
+        raise typer.Exit(1) from None
+    print(json.dumps(summary.as_dict()) if as_json else describe(summary))
+    garbage.freeze()  # at exit, Python would spend a second on collecting what torch and Ray have made
+
+
+def _parsed(options: dict[str, Any]) -> dict[str, Any]:
+    if options.get("settings"):
+        from yelp_ray.recipes import parse_settings
+
+        options["settings"] = parse_settings(options["settings"])
+    if options.get("label_names") is not None:
+        options["label_names"] = [name.strip() for name in options["label_names"].split(",")]
+    if pairs := options.get("columns"):
+        if not all("=" in pair for pair in pairs):
+            raise yelp_ray.InputError("--column takes our name and then yours, as in business_id=venue.")
+        options["columns"] = {ours.strip(): yours for ours, yours in (pair.split("=", 1) for pair in pairs)}
+    return options
+
+
+def main() -> None:
+    app(prog_name="yelp-ray")
+
+
+def main_for(command: str) -> None:
+    """Run one command with this script's arguments, as the scripts in workflows/ do."""
+    app([command, *sys.argv[1:]], prog_name="yelp-ray")

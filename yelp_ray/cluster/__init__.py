@@ -1,0 +1,1 @@
+"""Reaching Ray, and deciding where work runs."""

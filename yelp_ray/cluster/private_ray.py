@@ -1,0 +1,118 @@
+"""Starting Ray in this process: quietly and, for a private one, closed to the network."""
+
+import logging
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+import ray
+from ray._private import ray_constants
+
+from yelp_ray.cluster import reaper
+from yelp_ray.common.errors import YelpRayError
+from yelp_ray.common.progress import log
+
+MAX_OBJECT_STORE_BYTES_PER_CPU = 1 << 30
+# Unix sockets under Ray's folder have a short limit on their path.
+MAX_TEMP_PATH = 24
+
+_CORE_LOG_LEVEL = "RAY_BACKEND_LOG_LEVEL"
+_PRIVATE_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps Ray on 127.0.0.1 on Linux too
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "GLOO_SOCKET_IFNAME": "lo0" if psutil.MACOS else "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    # One machine is never preempted apart from its driver, and the watcher is one more process to start.
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    # Ray lets a worker go after one idle second, and the next epoch or stage then waits two for another.
+    "RAY_idle_worker_killing_time_threshold_ms": "60000",
+}
+
+
+@contextmanager
+def private_cluster() -> Iterator[None]:
+    fits = len(tempfile.gettempdir()) <= MAX_TEMP_PATH
+    folder = Path(tempfile.mkdtemp(prefix="yr-", dir=None if fits else "/tmp"))
+    ray_constants.ENABLE_RAY_CLUSTER, was_enabled = False, ray_constants.ENABLE_RAY_CLUSTER
+    keep_logs = False
+    command = [sys.executable, "-m", reaper.__name__, str(folder)]
+    watchdog = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+    try:
+        with environment(_PRIVATE_ENVIRONMENT):
+            with environment({"HOME": str(_make_home(folder)), **reaper.marks_for(str(folder))}):
+                start_ray(
+                    address="local",
+                    include_dashboard=False,
+                    object_store_memory=_object_store_bytes(),
+                    _temp_dir=str(folder),
+                )
+            yield
+    except Exception as error:
+        keep_logs = not isinstance(error, YelpRayError | OSError)
+        raise
+    finally:
+        # Ray's shutdown does not wait for workers, and one in the middle of a long call would outlive us.
+        ray.shutdown()
+        reaper.kill_marked(str(folder))
+        watchdog.kill()
+        watchdog.communicate()
+        ray_constants.ENABLE_RAY_CLUSTER = was_enabled
+        if keep_logs:
+            log.error("Ray's logs are in %s", folder / "session_latest" / "logs")
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _make_home(folder: Path) -> Path:
+    """A home folder for Ray's processes. Without this one file in it, they query cloud metadata addresses."""
+    home = folder / "home"
+    home.mkdir()
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    for needed in (".aws", ".local"):  # credentials, and packages installed with --user
+        if (real := Path.home() / needed).exists():
+            (home / needed).symlink_to(real)
+    return home
+
+
+def _object_store_bytes() -> int:
+    """Ray Data fills whatever it is given, and every stage here streams."""
+    memory = ray._common.utils.get_system_memory()
+    return min(memory // 4, MAX_OBJECT_STORE_BYTES_PER_CPU * ray._private.utils.get_num_cpus())
+
+
+def start_ray(**options: Any) -> None:
+    """Keep Ray's logs off the screen. Its core prints even warnings as errors, unless the user sets its level."""
+    level = {_CORE_LOG_LEVEL: os.environ.get(_CORE_LOG_LEVEL, "fatal")}
+    standard_error = os.dup(2)
+    try:
+        with environment(level), Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)  # where it would announce that level
+            ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)

@@ -1,0 +1,1 @@
+"""Errors, defaults, hashing and progress, which every package uses."""

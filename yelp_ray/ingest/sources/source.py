@@ -1,0 +1,53 @@
+"""What every kind of source boils down to."""
+
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from yelp_ray.common.lookup import is_among
+from yelp_ray.ingest.sources.photo_files import MISSING, photos_in_archive
+from yelp_ray.store.location import Location
+
+Unpack = Callable[[Location, Container[str]], Iterator[tuple[str, bytes]]]
+"""Yields each wanted key of an archive, with its bytes. Workers call it."""
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user tells us that the files do not."""
+
+    labels: Location | None = None
+    label_names: Sequence[str] | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The user's name for each of our columns."""
+    all_businesses: bool = False
+
+
+@dataclass
+class Source:
+    root: Location
+    truth: pd.DataFrame
+    """A row for each business and a column for each label: 1, 0, or NaN for unknown."""
+    links: pd.DataFrame
+    """`business_id`, `photo_id`, and the `file` that holds the photo."""
+    files: pd.DataFrame
+    """`file` (a URI), `photo_id`, `stamp` (or MISSING), and the `archive` that it is in (or "").
+
+    A file in an archive is named `archive/key`.
+    """
+    unpack: Unpack = photos_in_archive
+    is_synthetic: bool = False
+
+    @property
+    def labelled(self) -> pd.Index:
+        return self.truth.index[self.truth.notna().any(axis=1)]
+
+    @property
+    def labelled_links(self) -> pd.DataFrame:
+        return self.links[is_among(self.links["business_id"], self.labelled)]
+
+    def local_example(self) -> Location | None:
+        """The folder or archive of one photo on this machine, which workers will have to see too."""
+        found = self.files.loc[self.files["file"].str.startswith("/") & (self.files["stamp"] != MISSING), "file"]
+        return Location.parse(found.iloc[0]).parent if len(found) else None

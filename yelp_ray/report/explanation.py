@@ -1,0 +1,173 @@
+"""Why a business has its labels: the photos that weighed most for and against each, and where the network looked."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from yelp_ray.business.metrics import f1_per_business
+from yelp_ray.common.errors import InputError
+from yelp_ray.common.hashing import uniform
+from yelp_ray.common.lookup import is_among
+from yelp_ray.report import pictures
+from yelp_ray.store.catalog import Catalog
+from yelp_ray.store.models import Model
+from yelp_ray.store.photos import absent_from, locate_jpegs, read_jpegs
+from yelp_ray.store.scores import read_scores
+from yelp_ray.store.store import Store
+from yelp_ray.store.table import Table
+from yelp_ray.vision.images import decode
+
+CANDIDATES, EXAMPLES_OF_A_KIND, LABELS_OF_AN_EXAMPLE = 30, 3, 12
+# A business with this many photos has one for and one against most labels.
+ENOUGH_PHOTOS = 6
+
+
+@dataclass
+class Witness:
+    photo: str
+    probability: float
+    """What the business would get if all of its photos were like this one."""
+    photo_id: str = ""
+    thumbnail: str = ""
+    heat_map: str = ""
+
+
+@dataclass
+class Verdict:
+    label: str
+    applies: bool
+    probability: float
+    threshold: float
+    truth: bool | None
+    most_for: Witness | None
+    most_against: Witness | None
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.truth is not None and self.truth != self.applies
+
+    def as_row(self) -> dict[str, Any]:
+        witnesses = {"most_for": self.most_for, "most_against": self.most_against}
+        truth = None if self.truth is None else int(self.truth)
+        return vars(self) | {"truth": truth} | {side: one and one.photo_id for side, one in witnesses.items()}
+
+
+@dataclass
+class Explanation:
+    business_id: str
+    photos: int
+    f1: float | None
+    verdicts: list[Verdict]
+    labels_left_out: int = 0
+
+
+def explain_business(store: Store, catalog: Catalog, model: Model, business_id: str) -> Explanation:
+    if business_id not in catalog.truth.index:
+        raise InputError(f"{store.root} has no business {business_id!r}. Ids are text, so 04944 is not 4944.")
+    business, scores = catalog.truth.index.get_loc(business_id), store.scores(model.network.id)
+    photos = pd.Index(catalog.pairs.loc[catalog.pairs["business"] == business, "photo"])
+    if len(absent_from(scores, photos)):
+        raise InputError(f"Its photos are not scored yet. Run `yelp-ray score --model {model.id}`, then `predict`.")
+    return _illustrated(catalog, model, _weigh(scores, catalog, model, np.array([business])))[0]
+
+
+def examples(store: Store, catalog: Catalog, model: Model, held_out: np.ndarray) -> dict[str, list[Explanation]]:
+    """The best and the worst of a few held-out businesses. Without any, some others."""
+    pairs, businesses, scores = catalog.pairs, len(catalog.truth), store.scores(model.network.id)
+    is_unscored = is_among(pairs["photo"], absent_from(scores, catalog.photos))
+    sizes, unscored = (
+        np.bincount(owners, minlength=businesses) for owners in (pairs["business"], pairs["business"][is_unscored])
+    )
+    ready = (sizes > 0) & (unscored == 0)
+    ready = ready & held_out if (ready & held_out).any() else ready
+    order = np.lexsort([uniform(catalog.truth.index, "examples"), -np.minimum(sizes, ENOUGH_PHOTOS)])
+    weighed = _weigh(scores, catalog, model, order[ready[order]][:CANDIDATES])
+
+    judged = sorted((one for one in weighed if one.f1 is not None), key=lambda one: -(one.f1 or 0))
+    wrong = [one for one in judged[EXAMPLES_OF_A_KIND:][::-1] if one.f1 != 1][:EXAMPLES_OF_A_KIND]
+    kinds = (
+        {"Most right": judged[:EXAMPLES_OF_A_KIND], "Most wrong": wrong}
+        if judged
+        else {"Examples": weighed[:EXAMPLES_OF_A_KIND]}
+    )
+    chosen = [one for kind in kinds.values() for one in kind]
+    for one in chosen:
+        if len(one.verdicts) > LABELS_OF_AN_EXAMPLE:
+            one.labels_left_out = len(one.verdicts) - LABELS_OF_AN_EXAMPLE
+            one.verdicts = sorted(one.verdicts, key=lambda v: (not v.is_wrong, not v.applies))[:LABELS_OF_AN_EXAMPLE]
+    _illustrated(catalog, model, chosen)
+    return {kind: some for kind, some in kinds.items() if some}
+
+
+def _weigh(scores: Table, catalog: Catalog, model: Model, businesses: np.ndarray) -> list[Explanation]:
+    head = model.head
+    pairs = catalog.pairs[catalog.pairs["business"].isin(businesses)].sort_values("photo")
+    evidence = np.empty((len(pairs), len(model.labels)))
+    if len(pairs):
+        evidence = read_scores(scores, pairs["photo"], head.column, head.evidence)
+    truths = catalog.truth.iloc[businesses].reindex(columns=model.labels)
+
+    explanations = []
+    for business, (business_id, truth) in zip(businesses, truths.iterrows(), strict=True):
+        own = (pairs["business"] == business).to_numpy()
+        photos = pairs["photo"][own].to_list()
+        probabilities, decisions = head.predict_one(evidence[own])
+        opinions = head.probabilities(evidence[own], np.full(len(photos), len(photos)))
+        verdicts = [
+            Verdict(
+                label,
+                bool(decisions[n]),
+                float(probabilities[n]),
+                float(head.thresholds[n]),
+                None if np.isnan(truth[label]) else bool(truth[label]),
+                *_witnesses(photos, opinions[:, n], head.thresholds[n]),
+            )
+            for n, label in enumerate(model.labels)
+        ]
+        f1 = float(f1_per_business(decisions[None], truth.to_numpy()[None])[0]) if truth.notna().any() else None
+        explanations.append(Explanation(str(business_id), len(photos), f1, verdicts))
+    return explanations
+
+
+def _witnesses(photos: list[str], opinions: np.ndarray, threshold: float) -> tuple[Witness | None, Witness | None]:
+    """A side has none if no photo is on it."""
+    if not photos:
+        return None, None
+    highest, lowest = (Witness(photos[n], float(opinions[n])) for n in (opinions.argmax(), opinions.argmin()))
+    return highest if highest.probability > threshold else None, lowest if lowest.probability <= threshold else None
+
+
+def _illustrated(catalog: Catalog, model: Model, explanations: list[Explanation]) -> list[Explanation]:
+    """Give each witness its id, picture and heat map. Each photo goes through the network once."""
+    questions: dict[str, list[tuple[str, Witness, np.ndarray]]] = defaultdict(list)
+    for one in explanations:
+        directions = dict(zip(model.labels, model.head.directions(one.photos).T, strict=True))
+        for verdict in one.verdicts:
+            for witness, sign in ((verdict.most_for, 1), (verdict.most_against, -1)):
+                if witness:
+                    questions[witness.photo].append((one.business_id, witness, sign * directions[verdict.label]))
+    if not questions:
+        return explanations
+
+    from yelp_ray.vision.heat_maps import heat_maps  # torch is slow to import
+
+    network, photos = model.network.torch_network(), pd.Index(list(questions))
+    links = catalog.links.read()
+    links = links.filter(is_among(links["photo"], photos)).to_pylist()
+    ids = {(link["business_id"], link["photo"]): link["photo_id"] for link in reversed(links)}
+    for photo, jpeg in zip(
+        photos, read_jpegs(catalog.photo_table.folder, locate_jpegs(catalog.photo_table, photos)), strict=True
+    ):
+        business_ids, witnesses, columns = zip(*questions[photo], strict=True)
+        image, thumbnail = decode([jpeg], network.image_size)[0], pictures.thumbnail(jpeg)
+        maps = heat_maps(network, image, np.column_stack(columns), of_embedding=model.head.column == "embedding")
+        for business_id, witness, heat in zip(business_ids, witnesses, maps, strict=True):
+            witness.photo_id, witness.thumbnail, witness.heat_map = (
+                ids[business_id, photo],
+                thumbnail,
+                pictures.overlay(heat),
+            )
+    return explanations

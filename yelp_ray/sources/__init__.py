@@ -1,1 +1,0 @@
-"""Users' files: those that become records, and the submission that goes back."""

@@ -1,0 +1,1 @@
+"""Train: from labelled businesses to a model. Start at `stage.py`."""

@@ -1,0 +1,117 @@
+"""From classifiers to the network that scores: weights for torch, and a graph for OpenVINO."""
+
+from typing import Any
+
+import numpy as np
+import openvino
+import safetensors.torch
+import torch
+
+from yelp_ray.business.pooling import draw_rank
+from yelp_ray.common.hashing import content_hash, short_id, uniform
+from yelp_ray.common.progress import log
+from yelp_ray.recipes.schema import Recipe
+from yelp_ray.store import models
+from yelp_ray.store.location import Location
+from yelp_ray.store.photos import locate_jpegs, read_jpegs
+from yelp_ray.train.data import TrainingData
+from yelp_ray.train.int8_check import CheckSample, check_int8
+from yelp_ray.train.job import MemberFiles
+from yelp_ray.vision import openvino_export
+from yelp_ray.vision.images import decode, scoring_size
+from yelp_ray.vision.network import PhotoClassifier, ScoringNetwork, to_safetensors
+
+CALIBRATION_CROPS = 64
+CHECK_CROPS = 512
+
+
+def export_frozen(
+    folder: Location, pretrained: dict[str, Location], data: TrainingData, recipe: Recipe, try_int8: bool
+) -> dict[str, Any]:
+    """Write the files of a network that has no labels: these backbones, as they were pretrained. Returns its card."""
+    members = [
+        PhotoClassifier.pretrained(name, recipe.image_size, 0, file.read_bytes()) for name, file in pretrained.items()
+    ]
+    network = ScoringNetwork(members, torch.zeros(len(members), 0), recipe.image_size, recipe.crops)
+    records = [{"backbone": name, "width": member.width} for name, member in zip(pretrained, members, strict=True)]
+    return _export(folder, network, records, data, recipe, try_int8) | {"labels": []}
+
+
+def export_trained(
+    folder: Location, files: list[MemberFiles], data: TrainingData, recipe: Recipe, try_int8: bool
+) -> dict[str, Any]:
+    """As `export_frozen`, for members that have been trained."""
+    records, members = [member.record.read_json() for member in files], []
+    for member, record in zip(files, records, strict=True):
+        name, unit_features = record["backbone"], record["unit_features"]
+        members.append(PhotoClassifier.named(name, recipe.image_size, len(data.labels), unit_features))
+        members[-1].load_state_dict(safetensors.torch.load(member.weights.read_bytes()))
+    votes = member_votes(records, recipe.ensemble)
+    network = ScoringNetwork(members, torch.from_numpy(votes), recipe.image_size, recipe.crops)
+    return _export(folder, network, records, data, recipe, try_int8) | {"labels": data.labels}
+
+
+def member_votes(records: list[dict[str, Any]], ensemble: str) -> np.ndarray:
+    label_f1 = np.array([record["history"][record["kept_epoch"] - 1]["label_f1"] for record in records])
+    if ensemble == "mean":
+        return np.full(label_f1.shape, 1 / len(records), np.float32)
+    return np.eye(len(records), dtype=np.float32)[:, label_f1.argmax(axis=0)]
+
+
+def _export(
+    folder: Location,
+    network: ScoringNetwork,
+    records: list[dict[str, Any]],
+    data: TrainingData,
+    recipe: Recipe,
+    try_int8: bool,
+) -> dict[str, Any]:
+    graph = openvino_export.convert(network)
+    quantised, check = (
+        _quantised(graph, data, recipe, is_frozen=not network.votes.numel()) if try_int8 else (None, None)
+    )
+    weights = to_safetensors(network.state_dict())
+    xml, graph_weights = openvino_export.serialise(quantised or graph)
+    for name, content in {
+        models.NETWORK_WEIGHTS: weights,
+        models.OPENVINO_GRAPH: xml,
+        models.OPENVINO_WEIGHTS: graph_weights,
+    }.items():
+        (folder / name).write_bytes(content)
+    # All that decides a photo's scores. An int8 graph has weights of its own, which depend on its calibration photos.
+    architectures = [(record["backbone"], record.get("unit_features")) for record in records]
+    hashes = content_hash(weights), quantised and content_hash(graph_weights)
+    return {
+        "id": short_id(hashes, architectures, recipe.image_size, recipe.crops),
+        "image_size": recipe.image_size,
+        "crops": recipe.crops,
+        "cpu_precision": "int8" if quantised else "float",
+        "int8_check": check,
+        "votes": network.votes.tolist(),
+        "members": records,
+    }
+
+
+def _quantised(
+    graph: openvino.Model, data: TrainingData, recipe: Recipe, is_frozen: bool
+) -> tuple[openvino.Model | None, dict[str, Any] | None]:
+    """The int8 graph, unless it fails its check, and the figures of that check."""
+    log.info("train: trying int8")
+    split = data.split(recipe)
+    quantised = openvino_export.quantise(graph, _sample(data, recipe, split.train, CALIBRATION_CROPS).images)
+    if recipe.precision == "int8":
+        return quantised, None
+    # A frozen backbone has no probabilities, and has seen none of the businesses.
+    sample = _sample(data, recipe, ~split.holdout if is_frozen else split.dev, CHECK_CROPS)
+    check = check_int8(graph, quantised, sample, "embedding" if is_frozen else recipe.pooling)
+    return quantised if check["passed"] else None, check
+
+
+def _sample(data: TrainingData, recipe: Recipe, businesses: np.ndarray, crops: int) -> CheckSample:
+    """Photos of as many different businesses as there are."""
+    pairs = data.pairs[businesses[data.pairs["business"]]]
+    order = np.lexsort([uniform(pairs["photo"].to_list(), "int8"), draw_rank(pairs, "int8")])
+    chosen = pairs.iloc[order[: crops // recipe.crops]]
+    jpegs = read_jpegs(data.photo_table.folder, locate_jpegs(data.photo_table, chosen["photo"]))
+    images = decode(jpegs, scoring_size(recipe.image_size, recipe.crops))
+    return CheckSample(images, chosen["business"].to_numpy(), data.truth.to_numpy(np.float64), data.groups)

@@ -1,0 +1,113 @@
+"""Fitting and judging the probe and the business head, from stored scores alone. No network runs, and no Ray."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from yelp_ray.business import quality
+from yelp_ray.business.cross_fit import HeadFit, HeadRows, bounded_sample
+from yelp_ray.business.dev_figures import judge
+from yelp_ray.business.head import BusinessHead, reduction_of
+from yelp_ray.business.metrics import log_loss_per_row, mean_f1
+from yelp_ray.business.pooling import Pooled, with_sub_bags
+from yelp_ray.business.probe import Probe, fit_probe
+from yelp_ray.recipes.schema import Recipe, Training
+from yelp_ray.store.photos import locate
+from yelp_ray.store.scores import Transform, read_scores, reduce_scores
+from yelp_ray.store.table import Table
+from yelp_ray.train.data import TrainingData
+
+MAX_PROBE_PHOTOS = 30_000
+
+
+@dataclass
+class FittedProbe:
+    probe: Probe
+    figures: dict[str, Any]
+    """As those of an epoch. The probe counts as the first."""
+
+
+@dataclass
+class DevResult:
+    """How a head did on dev businesses that it had not seen."""
+
+    losses: np.ndarray
+    f1: float
+
+
+def probe_embeddings(
+    data: TrainingData, training: Training, scores: Table, transform: Transform | None = None
+) -> FittedProbe:
+    """Fit the photo head on a frozen backbone's stored embeddings."""
+    truth, split, pairs = data.truth.to_numpy(np.float32), data.split(training), data.sample(training).pairs
+
+    def read(businesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows = pairs[businesses[pairs["business"]]]
+        if len(rows) > MAX_PROBE_PHOTOS:
+            rows = rows.sample(MAX_PROBE_PHOTOS, random_state=0)
+        return read_scores(scores, rows["photo"], "embedding", transform), rows["business"].to_numpy()
+
+    (embeddings, owners), (dev_embeddings, dev_owners) = read(split.train), read(split.dev)
+    probe = fit_probe(embeddings, truth[owners], dev_embeddings, truth[dev_owners])
+    loss = float(log_loss_per_row(probe(embeddings), truth[owners]).mean())
+    dev = judge(probe(dev_embeddings), dev_owners, truth).as_record()
+    return FittedProbe(probe, {"epoch": 1, "frozen": True, "image_size": training.image_size, "loss": loss, **dev})
+
+
+class StoredHeadFit:
+    """A business head over one network's scores. `probe` is given if that network is a frozen backbone."""
+
+    def __init__(
+        self, data: TrainingData, recipe: Recipe, scores: Table, probe: Probe | None, is_fine_tuned: bool
+    ) -> None:
+        self._data, self._scores, self._probe = data, scores, probe
+        self._truth, self._split = data.truth.to_numpy(np.float64), data.split(recipe)
+        self._rows = head_rows(data, recipe, is_fine_tuned)
+
+        of_embeddings = recipe.pooling == "embedding"
+        bags = with_sub_bags(data.pairs, self._rows.validation & of_embeddings)
+        links = locate(scores, bags["photo"]).assign(bag=bags["bag"].to_numpy())
+        column, transform = ("embedding", None) if of_embeddings else self._photo_probabilities
+        self._pooled = reduce_scores(scores.folder, links, column, reduction_of(recipe.pooling), transform)
+        self._fit = HeadFit(recipe.pooling, recipe.thresholds, self._pooled, self._truth, self._rows)
+        self.head: BusinessHead = self._fit.head
+        if probe:
+            self.head = replace(self.head, probe_weights=probe.weights, probe_bias=probe.bias)
+
+    @property
+    def _photo_probabilities(self) -> tuple[str, Transform | None]:
+        return ("embedding", self._probe) if self._probe else ("probabilities", None)
+
+    def dev_result(self) -> DevResult:
+        (probabilities, decisions), truth = self._fit.cross_validate(), self._truth[self._rows.dev]
+        return DevResult(log_loss_per_row(probabilities, truth), mean_f1(decisions, truth))
+
+    def figures(self) -> dict[str, Any]:
+        """Those that the model's card records."""
+        truth, split, head, pairs = self._truth, self._split, self.head, self._data.pairs
+        businesses = np.arange(len(truth))
+        photos, values = self._pooled.counts[: len(truth)], self._pooled.values[: len(truth)]
+        evidence = head.evidence(values) if head.pooling == "embedding" else values
+        probabilities, decisions = head.predict(Pooled(businesses, photos, evidence), len(truth))
+        photo_probabilities = read_scores(self._scores, pairs["photo"], *self._photo_probabilities)
+        return {
+            "businesses": {name: int(mask.sum()) for name, mask in vars(split).items()},
+            "thresholds": head.thresholds.tolist(),
+            "holdout": quality.holdout_figures(probabilities, decisions, photos, truth, split),
+            "dev_f1": self.dev_result().f1,
+            "dev_baselines": quality.baseline_figures(truth[split.train], truth[self._rows.dev]),
+            "business_level": quality.level_figures(probabilities, businesses, truth, split, head.thresholds),
+            "photo_level": quality.level_figures(photo_probabilities, pairs["business"].to_numpy(), truth, split, None),
+        }
+
+
+def head_rows(data: TrainingData, recipe: Recipe, is_fine_tuned: bool) -> HeadRows:
+    split, truth = data.split(recipe), data.truth.to_numpy()
+    # A network's scores of its own training photos are too good to set thresholds on.
+    # Only embeddings from a backbone that stayed frozen are as fair for them as for any photo.
+    is_fair = recipe.pooling == "embedding" and not is_fine_tuned
+    unseen = ~split.holdout if is_fair else split.dev
+    validation = split.train if recipe.fit_on == "training" else unseen
+    validation, dev = (bounded_sample(rows, truth, data.groups) for rows in (validation, split.dev))
+    return HeadRows(~split.holdout, validation, dev, data.groups)

@@ -1,0 +1,102 @@
+"""Running the loop on Ray Train workers, and bringing its progress back."""
+
+import logging
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+import ray
+from ray.exceptions import RayActorError
+
+from yelp_ray.cluster.events import open_mailbox
+from yelp_ray.common.errors import YelpRayError
+from yelp_ray.common.progress import log, track
+from yelp_ray.train.job import MemberJob
+
+WORKER_FAILURES = 3
+SCHEDULING_ATTEMPTS = 10  # of a minute each
+
+# glibc hands large blocks back to the kernel, and a CPU step then spends a third of its time in page faults.
+KEEP_FREED_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 33)}
+
+Event = int | dict[str, Any]
+"""A count of photos done, or the figures of a finished epoch."""
+
+
+def train_with_progress(job: MemberJob) -> None:
+    job.placement.wait_for_room()
+    log.info("train: %s on %s, in batches of %d", job.training.backbone[0], job.placement, job.batch_size)
+    with track("train", job.photo_passes) as advance:
+        for event in train_on_workers(job):
+            if isinstance(event, int):
+                advance(event)
+            else:
+                log.info("train: epoch %d/%d %s", event["epoch"], len(job.epochs), _describe_epoch(event))
+    record = job.files.record.read_json()
+    if record["kept_epoch"] < len(job.epochs):
+        reason = "training diverged after it" if record["diverged"] else "dev does not show later ones to be better"
+        log.info("train: keeping epoch %d, as %s", record["kept_epoch"], reason)
+
+
+def _describe_epoch(figures: dict[str, Any]) -> str:
+    text = "{kind}: loss {loss:.3f}, dev loss {dev_loss:.3f}, "
+    text += "dev F1 {photo_f1:.3f} by photo and {business_f1:.3f} by business"
+    if "photos_per_s" in figures:  # a probe runs no network
+        text += ", {photos_per_s:,.0f} photos/s, {data_wait_share:.0%} waiting for data"
+    return text.format(kind="head" if figures["frozen"] else "fine-tuning", **figures)
+
+
+def train_on_workers(job: MemberJob) -> Iterator[Event]:
+    from ray.train import FailureConfig, RunConfig, ScalingConfig  # slow to import, and a frozen run needs none
+    from ray.train.torch import TorchTrainer
+
+    from yelp_ray.cluster.process_group import BoundTorchConfig
+
+    logging.getLogger("ray.train").setLevel(logging.CRITICAL)
+    placement, folder = job.placement, job.files.folder
+    with open_mailbox() as mailbox:
+        trainer = TorchTrainer(
+            _work,
+            train_loop_config={"job": ray.put(job), "mailbox": mailbox},
+            torch_config=BoundTorchConfig(backend="nccl" if placement.device == "cuda" else "gloo"),
+            scaling_config=ScalingConfig(
+                num_workers=placement.workers,
+                use_gpu=bool(placement.gpus),
+                resources_per_worker=placement.resources,
+            ),
+            run_config=RunConfig(
+                # The loop resumes from its own checkpoint, which trials share. Ray's record is of this attempt.
+                name=f"ray-{uuid.uuid4().hex[:8]}",
+                storage_path=folder.path,
+                storage_filesystem=folder.filesystem,
+                failure_config=FailureConfig(WORKER_FAILURES, controller_failure_limit=SCHEDULING_ATTEMPTS),
+                worker_runtime_env={"env_vars": KEEP_FREED_MEMORY},
+            ),
+        )
+        for event in mailbox.messages_during(trainer.fit):
+            if isinstance(event, YelpRayError):
+                raise event
+            yield event
+
+
+def _work(config: dict[str, Any]) -> None:
+    job, mailbox = ray.get(config["job"]), config["mailbox"]
+    try:
+        mailbox.put(0)
+    except RayActorError:
+        return  # Ray has restarted a run that its caller gave up
+    if job.files.record.exists():
+        return  # Ray has restarted a run that lost a worker in its last moment
+
+    from ray import train
+
+    from yelp_ray.train.loop import Loop
+
+    rank = train.get_context().get_world_rank()
+    try:
+        for figures in Loop(job, rank, mailbox.put).run():
+            train.report(figures)
+            if rank == 0:
+                mailbox.put(figures)
+    except YelpRayError as error:
+        mailbox.put(error)  # a retry would only meet it again

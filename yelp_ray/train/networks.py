@@ -1,0 +1,140 @@
+"""Making the network that a recipe asks for: frozen, or fine-tuned if that is proven better."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from yelp_ray.business.dev_figures import is_proven_better
+from yelp_ray.cluster.plan import Placement, Plan
+from yelp_ray.common.progress import log
+from yelp_ray.recipes.schema import Recipe, Training
+from yelp_ray.score.stage import score
+from yelp_ray.store.models import StoredNetwork
+from yelp_ray.store.store import Store
+from yelp_ray.store.table import Table
+from yelp_ray.train.data import TrainingData
+from yelp_ray.train.fit_head import DevResult, FittedProbe, StoredHeadFit, probe_embeddings
+from yelp_ray.train.job import MemberFiles, MemberJob, make_job, member_files
+from yelp_ray.train.launch import train_with_progress
+from yelp_ray.train.pretrained import fetch_pretrained, frozen_network
+
+# Quantising and checking cost about as much as int8 saves on this many photos.
+MIN_PHOTOS_FOR_INT8 = 4_000
+
+
+@dataclass
+class NetworkMaker:
+    """Each step finds its work done, or resumes it."""
+
+    store: Store
+    data: TrainingData
+    plan: Plan
+    photos_scored: Counter[str] = field(default_factory=Counter)
+    """By each network."""
+    _probes: dict[tuple[object, ...], FittedProbe] = field(default_factory=dict)
+
+    def network(self, recipe: Recipe) -> StoredNetwork:
+        """The network that a model of this recipe ships. Its card has the record of any fine-tuning."""
+        # Recipes that differ only in their deciding keys share the choice, so that changing those runs no network.
+        if chosen := self.store.trained_network(self.data.training_id(recipe)):
+            return chosen
+        if not self.data.trains_network(recipe):
+            return self._frozen(recipe).with_records([])
+
+        files = self._train_members(recipe)
+        records = [member.record.read_json() for member in files]
+        is_fine_tuned = any(record["fine_tuned"] for record in records)
+        if recipe.has_probe and all(record["kept_epoch"] == 1 for record in records):
+            return self._frozen(recipe).with_records(records)
+        trained = self._exported(recipe, files)
+        if not (is_fine_tuned and recipe.must_prove_fine_tuning):
+            return trained
+
+        frozen = self._frozen(recipe).with_records(records)
+        ours, theirs = self.dev_result(recipe, trained), self.dev_result(recipe, frozen)
+        is_proven = is_proven_better(ours.losses, theirs.losses) and ours.f1 >= theirs.f1
+        log.info(
+            "train: under the business head, fine-tuning has dev loss %.3f and F1 %.3f, and the frozen backbone %.3f "
+            "and %.3f: %s",
+            *(ours.losses.mean(), ours.f1, theirs.losses.mean(), theirs.f1),
+            "keeping the fine-tuned network" if is_proven else "no proven gain, so the backbone stays frozen",
+        )
+        comparison = {
+            name: {"dev_loss": float(result.losses.mean()), "dev_f1": result.f1}
+            for name, result in (("fine_tuned", ours), ("frozen", theirs))
+        }
+        return (trained if is_proven else frozen).with_card(comparison=comparison)
+
+    def scores(self, network: StoredNetwork, photos: pd.Index) -> Table:
+        scored = score(self.store, self.data.photo_table, photos, network, self.plan)
+        self.photos_scored[network.id] += scored.photos
+        return scored.table
+
+    def head_fit(self, recipe: Recipe, network: StoredNetwork, data: TrainingData) -> StoredHeadFit:
+        scores = self.scores(network, data.photos)
+        probe = self.probe(recipe, network).probe if network.is_frozen else None
+        return StoredHeadFit(data, recipe, scores, probe, network.is_fine_tuned)
+
+    def dev_result(self, recipe: Recipe, network: StoredNetwork) -> DevResult:
+        """Of the head that would ship, on the bounded sample. After fine-tuning, that calibrates on dev alone."""
+        return self.head_fit(recipe, network, self.data.sample(recipe)).dev_result()
+
+    def probe(self, recipe: Recipe, frozen: StoredNetwork, backbone: str | None = None) -> FittedProbe:
+        """Over the whole embedding, or over one backbone's part of it."""
+        members = frozen.card["members"]
+        part = _own_part(members, backbone) if backbone and len(members) > 1 else None
+        key = frozen.id, part and backbone, recipe.photos_per_business
+        if key not in self._probes:
+            scores = self.scores(frozen, self.data.sample(recipe).photos)
+            self._probes[key] = probe_embeddings(self.data, recipe, scores, part)
+        return self._probes[key]
+
+    def first_probe(self, recipe: Recipe, member: Training) -> FittedProbe | None:
+        return self.probe(recipe, self._frozen(recipe), member.backbone[0]) if member.has_probe else None
+
+    def job(self, recipe: Recipe, member: Training, placement: Placement) -> MemberJob:
+        pretrained, probe = fetch_pretrained(self.store, member), self.first_probe(recipe, member)
+        return make_job(self.store, self.data, member, pretrained, probe, placement, recipe.score_batch_size)
+
+    def _frozen(self, recipe: Recipe) -> StoredNetwork:
+        return frozen_network(self.store, self.data, recipe, self._tries_int8(recipe))
+
+    def _train_members(self, recipe: Recipe) -> list[MemberFiles]:
+        members = recipe.members()
+        files = [member_files(self.store, self.data, member) for member in members]
+        unfinished = [member for member, own in zip(members, files, strict=True) if not own.record.exists()]
+        # All are prepared first, so that missing weights stop the run before any training.
+        for job in [self.job(recipe, member, self.plan.training()) for member in unfinished]:
+            train_with_progress(job)
+        return files
+
+    def _exported(self, recipe: Recipe, files: list[MemberFiles]) -> StoredNetwork:
+        network = StoredNetwork(self.store.work_folder(f"network-{self.data.training_id(recipe)}"))
+        if network.exists():
+            return network
+        from yelp_ray.train.export import (
+            export_trained,  # it needs torch, which a run that only fits heads never loads
+        )
+
+        return network.finish(export_trained(network.folder, files, self.data, recipe, self._tries_int8(recipe)))
+
+    def _tries_int8(self, recipe: Recipe) -> bool:
+        if recipe.precision != "auto":
+            return recipe.precision == "int8"
+        return not self.plan.gpus and self.data.photo_table.count() * recipe.crops >= MIN_PHOTOS_FOR_INT8
+
+
+def _own_part(members: list[dict[str, Any]], backbone: str) -> Callable[[np.ndarray], np.ndarray]:
+    """An ensemble's embedding is its members' side by side. This cuts one out, at unit length again."""
+    number = [member["backbone"] for member in members].index(backbone)
+    start = sum(member["width"] for member in members[:number])
+
+    def cut(embeddings: np.ndarray) -> np.ndarray:
+        part = embeddings[:, start : start + members[number]["width"]]
+        return part / np.linalg.norm(part, axis=1, keepdims=True)
+
+    return cut

@@ -1,0 +1,80 @@
+"""Pretrained weights, and the frozen networks that are made of them."""
+
+from typing import Any
+
+import numpy as np
+from safetensors import numpy as safetensors
+
+from yelp_ray.common.errors import InputError
+from yelp_ray.common.hashing import content_hash, short_id
+from yelp_ray.recipes.schema import Recipe, Training
+from yelp_ray.store.location import Location
+from yelp_ray.store.models import NETWORK_WEIGHTS, Model, StoredNetwork
+from yelp_ray.store.store import PRETRAINED, Store
+from yelp_ray.train.data import TrainingData, read_weights_file
+
+
+def fetch_pretrained(store: Store, member: Training) -> Location:
+    """The driver gets the weights once and leaves them in the store, where all workers find them."""
+    name, size = member.backbone[0], member.image_size
+    content = read_weights_file(member.weights) if member.weights else b""
+    sizes = sorted({size, *(stage.image_size or size for stage in member.stages)})
+    file = store.work_folder(PRETRAINED) / f"{short_id(name, size, sizes, content_hash(content))}.safetensors"
+    if file.exists():
+        return file
+
+    from yelp_ray.vision import backbones
+    from yelp_ray.vision.network import to_safetensors
+
+    if member.weights:
+        backbone = backbones.backbone_from_file(name, size, member.weights, content)
+    else:
+        backbone = backbones.download_backbone(name, size)
+    if len(sizes) > 1 and backbones.has_fixed_size(backbone):
+        raise InputError(f"{name} takes one image size, but the recipe uses {sizes}. Choose another of either.")
+    file.write_bytes(to_safetensors(backbone.state_dict()))
+    return file
+
+
+def frozen_network(store: Store, data: TrainingData, recipe: Recipe, try_int8: bool) -> StoredNetwork:
+    """The recipe's backbones as they were pretrained. No label takes part, so all models over them share its scores."""
+    origin = frozen_origin(recipe)
+    models = store.models()
+    unfinished = StoredNetwork(store.work_folder(short_id(origin)))
+    for network in (*(model.network for model in models), unfinished):
+        if network.exists() and network.card.get("frozen") == origin:
+            return network
+
+    pretrained = {member.backbone[0]: fetch_pretrained(store, member) for member in recipe.members()}
+    for model in models:
+        if _embeds_as(model, origin, pretrained):
+            return model.network.with_card(frozen=origin)
+
+    from yelp_ray.train.export import export_frozen  # it needs torch, which a run that only fits heads never loads
+
+    return unfinished.finish(export_frozen(unfinished.folder, pretrained, data, recipe, try_int8) | {"frozen": origin})
+
+
+def frozen_origin(recipe: Recipe) -> dict[str, Any]:
+    """What finds a frozen network again, without loading it."""
+    return {
+        "backbone": list(dict.fromkeys(recipe.backbone)),
+        "weights": recipe.weights and content_hash(read_weights_file(recipe.weights)),
+        "image_size": recipe.image_size,
+        "crops": recipe.crops,
+        "precision": recipe.precision,
+    }
+
+
+def _embeds_as(model: Model, origin: dict[str, Any], pretrained: dict[str, Location]) -> bool:
+    """Whether a network with a head, as all of format 1 have, has this very backbone under it."""
+    members, keys = model.network.card["members"], model.card["recipe"]
+    if (
+        len(members) > 1
+        or members[0]["fine_tuned"]
+        or any(keys[key] != origin[key] for key in set(origin) - {"weights"})
+    ):
+        return False
+    ours = safetensors.load((model.folder / NETWORK_WEIGHTS).read_bytes())
+    wanted = safetensors.load(pretrained[members[0]["backbone"]].read_bytes())
+    return all(np.array_equal(ours[f"members.0.backbone.{name}"], tensor) for name, tensor in wanted.items())

@@ -1,0 +1,62 @@
+"""Train: make the recipe's network, score the labelled photos with it, and fit the business head on those scores."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import pandas as pd
+
+from yelp_ray.cluster.plan import Plan
+from yelp_ray.common.progress import log
+from yelp_ray.recipes.schema import Deciding, Recipe, Scoring, Training
+from yelp_ray.store.catalog import Catalog
+from yelp_ray.store.models import Model
+from yelp_ray.store.store import Store
+from yelp_ray.train.data import TrainingData
+from yelp_ray.train.networks import NetworkMaker
+
+
+@dataclass
+class Trained:
+    model: Model
+    is_new: bool
+    photos_scored: int = 0
+
+
+def train(store: Store, catalog: Catalog, recipe: Recipe, plan: Plan, also_score: pd.Index | None = None) -> Trained:
+    """Photos in `also_score` share the scoring actors' start."""
+    data = TrainingData.of(catalog)
+    if data.is_too_small_to_fine_tune(recipe):
+        say_fine_tuning_is_skipped(data, recipe)
+    return make_model(NetworkMaker(store, data, plan), data.feasible(recipe), also_score)
+
+
+def say_fine_tuning_is_skipped(data: TrainingData, recipe: Recipe) -> None:
+    log.info(
+        "train: skipping fine-tuning, as %d dev businesses could not prove it better (min_dev_businesses is %d)",
+        *(data.split(recipe).dev.sum(), recipe.min_dev_businesses),
+    )
+
+
+def make_model(maker: NetworkMaker, recipe: Recipe, also_score: pd.Index | None = None) -> Trained:
+    data = maker.data
+    model = maker.store.model_folder(data.model_id(recipe))
+    if model.exists():
+        return Trained(model, is_new=False)
+
+    maker.store.note_work()
+    network = maker.network(recipe)
+    maker.scores(network, data.photos.append([] if also_score is None else also_score).unique())
+    fit = maker.head_fit(recipe, network, data)
+    if network.is_frozen:
+        network = network.with_probe(maker.probe(recipe, network).figures)
+    card = {
+        "created": datetime.now(UTC).isoformat(),
+        "network": network.id,
+        "training": data.training_id(recipe),
+        "labels": data.labels,
+        "recipe": recipe.keys_of(Training, Scoring, Deciding),
+        "training_data": data.digest,
+        **fit.figures(),
+    }
+    model.write(network, fit.head, card)
+    return Trained(model, is_new=True, photos_scored=maker.photos_scored[network.id])

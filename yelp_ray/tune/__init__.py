@@ -1,0 +1,1 @@
+"""Tune: search recipe keys. Start at `stage.py`."""

@@ -1,0 +1,97 @@
+"""Search spaces for `tune`: for each recipe key, a list of choices or a range."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from yelp_ray.common.errors import InputError
+from yelp_ray.recipes import read_yaml_mapping
+from yelp_ray.recipes.schema import Deciding, Resources, Scoring
+from yelp_ray.store.location import Location
+
+DEFAULT_SPACE = Path(__file__).with_name("default_space.yaml")
+
+# Trials must be judged on the same businesses, and where they run is no quality of theirs.
+_UNSEARCHABLE = {"dev_share", "holdout_share", "fold", *Resources.model_fields}
+_AFTER_TRAINING = {*Scoring.model_fields, *Deciding.model_fields}
+_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59, 61, 67, 71)
+
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float
+    high: float
+    is_log: bool
+
+    def at(self, share: float) -> float:
+        value = self.low * (self.high / self.low) ** share if self.is_log else self.low + (self.high - self.low) * share
+        return float(f"{value:.3g}")
+
+
+@dataclass(frozen=True)
+class Space:
+    choices: dict[str, list[Any]]
+    ranges: dict[str, Range]
+    finishes: dict[str, list[Any]]
+    """Keys that act after training. They are all tried on the winner."""
+
+    @classmethod
+    def read(cls, file: Location, fixed: set[str]) -> "Space":
+        """Keys in `fixed` were set by the user, and are not searched."""
+        space = cls({}, {}, {})
+        for key, values in read_yaml_mapping(file).items():
+            if key in _UNSEARCHABLE:
+                raise InputError(f"{file}: {key} must be the same in all trials. Give it with --set.")
+            if key in fixed:
+                continue
+            if isinstance(values, list) and values:
+                (space.finishes if key in _AFTER_TRAINING else space.choices)[key] = values
+            elif key in _AFTER_TRAINING:
+                raise InputError(f"{file}: {key} takes a list of choices.")
+            else:
+                space.ranges[key] = _read_range(f"{file}: {key}", values)
+        return space
+
+    def trials(self, count: int) -> list[Settings]:
+        """Evenly spread settings. A longer list starts with the shorter one, so a search can be extended."""
+        combinations = math.prod(map(len, self.choices.values()))
+        # Stepping by a number that shares no factor with their count visits all combinations, in a mixed order.
+        stride = next(n for n in range(round(combinations * 0.618), 2 * combinations) if math.gcd(n, combinations) == 1)
+        trials = []
+        for number in range(count if self.ranges else min(count, combinations)):
+            sweep, place = divmod(number, combinations)
+            trial, rest = {}, place * stride % combinations
+            for key, values in self.choices.items():
+                rest, index = divmod(rest, len(values))
+                trial[key] = values[index]
+            for (key, span), prime in zip(self.ranges.items(), _PRIMES, strict=False):
+                # The shift keeps each combination from meeting the same few values as the others.
+                trial[key] = span.at((_halton(sweep + 1, prime) + place * math.sqrt(prime)) % 1)
+            trials.append(trial)
+        return trials
+
+    def finishings(self) -> list[Settings]:
+        return [dict(zip(self.finishes, values, strict=True)) for values in product(*self.finishes.values())]
+
+
+def _read_range(where: str, values: Any) -> Range:
+    try:
+        [(kind, bounds)] = values.items()
+        low, high = map(float, bounds)
+        is_log = {"uniform": False, "log_uniform": True}[kind]
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise InputError(
+            f"{where} must be a list of choices, {{uniform: [low, high]}} or {{log_uniform: [low, high]}}."
+        ) from None
+    if not low < high or (is_log and low <= 0):
+        raise InputError(f"{where} needs low < high{', both above 0' * is_log}.")
+    return Range(low, high, is_log)
+
+
+def _halton(index: int, base: int) -> float:
+    """The digits of `index`, mirrored about the point: each new value falls in one of the widest gaps."""
+    return index and (index % base + _halton(index // base, base)) / base

@@ -1,0 +1,90 @@
+"""Tune: search recipe keys on business-level dev F1, and make a model of the winner."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from yelp_ray.cluster.plan import Plan
+from yelp_ray.common.errors import InputError
+from yelp_ray.common.hashing import short_id
+from yelp_ray.common.progress import log
+from yelp_ray.recipes.schema import Recipe
+from yelp_ray.store.catalog import Catalog
+from yelp_ray.store.location import Location
+from yelp_ray.store.store import Store
+from yelp_ray.train.data import TrainingData
+from yelp_ray.train.job import member_files
+from yelp_ray.train.networks import NetworkMaker
+from yelp_ray.train.stage import Trained, make_model, say_fine_tuning_is_skipped
+from yelp_ray.tune.space import Settings, Space
+from yelp_ray.tune.trials import Trial, run_trials
+
+
+@dataclass
+class Tuned:
+    winner: Trained
+    settings: Settings
+    leaderboard: list[dict[str, Any]]
+    trials_run: int
+
+
+def tune(
+    store: Store, catalog: Catalog, recipe_with: Callable[[Settings], Recipe], space: Space, count: int, plan: Plan
+) -> Tuned:
+    data, drawn, finishings = TrainingData.of(catalog), space.trials(count), space.finishings()
+    maker = NetworkMaker(store, data, plan)
+    folder = store.work_folder(f"tune-{short_id(data.member_id(recipe_with({}).members()[0]), repr(space))}")
+    if data.is_too_small_to_fine_tune(first := recipe_with(drawn[0])):
+        say_fine_tuning_is_skipped(data, first)
+
+    store.note_work()
+    trials: dict[str, Trial] = {}
+    for settings in drawn:
+        # An ensemble is judged by its first member. The winner's others are trained afterwards.
+        recipe = data.feasible(recipe_with(settings | finishings[0])).first_member_alone()
+        files = member_files(store, data, recipe.members()[0])
+        trial = trials.setdefault(
+            files.folder.name, Trial(settings, recipe, files, folder / f"{files.folder.name}.json")
+        )
+        trial.refresh()
+    trials_run = _run_pending(maker, list(trials.values()), folder)
+
+    ranked = _ranked(maker, list(trials.values()))
+    options = [ranked[0].settings | finishing for finishing in finishings]
+    finalists = [(make_model(maker, data.feasible(recipe_with(settings))), settings) for settings in options]
+    winner, settings = max(finalists, key=lambda finalist: finalist[0].model.card["dev_f1"])
+    leaderboard = [trial.as_row() for trial in ranked]
+    (store.searches / f"{folder.name}.json").write_json({"model": winner.model.id, "trials": leaderboard})
+    return Tuned(winner, settings, leaderboard, trials_run)
+
+
+def _run_pending(maker: NetworkMaker, trials: list[Trial], folder: Location) -> int:
+    pending = [trial for trial in trials if trial.status == "pending"]
+    for trial in pending:
+        if not maker.data.trains_network(trial.recipe):  # stored embeddings answer it, with no worker
+            probe = maker.first_probe(trial.recipe, trial.recipe)
+            trial.files.record.write_json({"kept_epoch": 1, "history": [probe and probe.figures]})
+            trial.refresh()
+
+    if trained := [trial for trial in pending if trial.status == "pending"]:
+        at_once, placement = maker.plan.trials(len(trained))
+        jobs = [(trial, maker.job(trial.recipe, trial.recipe.members()[0], placement)) for trial in trained]
+        log.info("tune: %d of %d trials to run, %d at a time, each on %s", len(jobs), len(trials), at_once, placement)
+        placement.wait_for_room()
+        run_trials(jobs, [trial for trial in trials if trial.status != "pending"], placement, at_once, folder)
+    return len(pending)
+
+
+def _ranked(maker: NetworkMaker, trials: list[Trial]) -> list[Trial]:
+    """Best first. The photo head ranks one backbone's trials, and the head that would ship ranks the best of each."""
+    trials = sorted(trials, key=lambda trial: (trial.status != "finished", -(trial.dev_f1 or 0.0), trial.last_loss))
+    if trials[0].status != "finished":
+        raise InputError(f"No trial finished. The best ({trials[0]}) {trials[0].status}")
+    finalists: dict[tuple[str, int], Trial] = {}
+    for trial in trials:
+        if trial.status == "finished":
+            finalists.setdefault((trial.recipe.backbone[0], trial.recipe.image_size), trial)
+    if len(finalists) > 1:
+        for trial in finalists.values():
+            trial.head_f1 = maker.dev_result(trial.recipe, maker.network(trial.recipe)).f1
+    return sorted(trials, key=lambda trial: -(trial.head_f1 or 0.0) if trial in finalists.values() else 1.0)

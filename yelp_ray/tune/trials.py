@@ -1,0 +1,181 @@
+"""Running trials under Ray Tune and ASHA. Each trial's state is saved as it changes, so a search resumes."""
+
+import logging
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler
+
+from yelp_ray.cluster.events import Mailbox, open_mailbox
+from yelp_ray.cluster.plan import Placement
+from yelp_ray.cluster.private_ray import environment
+from yelp_ray.common.errors import DivergenceError, message_of
+from yelp_ray.common.progress import log, track
+from yelp_ray.recipes.schema import Recipe
+from yelp_ray.store.location import Location
+from yelp_ray.train.job import MemberFiles, MemberJob
+
+METRIC = "business_f1"
+HALVING = 2
+TRIAL_FAILURES = 3
+_TUNE_ENVIRONMENT = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # the newer output prints even when told to be silent
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a trial that diverges has no F1 to report
+}
+
+
+@dataclass(eq=False)
+class Trial:
+    settings: dict[str, Any]
+    recipe: Recipe
+    files: MemberFiles
+    state_file: Location
+    status: str = "pending"
+    """Then `finished`, `stopped` (by ASHA), or `failed: ` and the reason."""
+    history: list[dict[str, Any]] = field(default_factory=list)
+    kept_epoch: int | None = None
+    head_f1: float | None = None
+    """Dev F1 under the business head. Only the best trial of each backbone gets one."""
+
+    def refresh(self) -> None:
+        if self.files.record.exists():
+            record = self.files.record.read_json()
+            self.status, self.history, self.kept_epoch = "finished", record["history"], record["kept_epoch"]
+        elif self.state_file.exists():
+            saved = self.state_file.read_json()
+            # A finished trial whose weights `gc` has removed must be trained again.
+            if saved["status"] != "finished":
+                self.status, self.history = saved["status"], saved["history"]
+
+    def save(self) -> None:
+        self.state_file.write_json({"settings": self.settings, "status": self.status, "history": self.history})
+
+    @property
+    def dev_f1(self) -> float | None:
+        """That of the weights that a finished trial kept, or else the latest."""
+        return self.history[(self.kept_epoch or 0) - 1][METRIC] if self.history else None
+
+    @property
+    def last_loss(self) -> float:
+        return self.history[-1]["dev_loss"] if self.history else 0.0
+
+    def as_row(self) -> dict[str, Any]:
+        figures = {"dev_f1": self.dev_f1, "head_f1": self.head_f1, "epochs": len(self.history)}
+        return figures | {"status": self.status, "settings": self.settings}
+
+    def __str__(self) -> str:
+        return ", ".join(f"{key}={value}" for key, value in self.settings.items())
+
+
+class _Recorder(tune.Callback):
+    def __init__(self, trials: list[Trial]) -> None:
+        self._trials = trials
+
+    def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **_: Any) -> None:
+        ours = self._trials[trial.config["number"]]
+        if "failure" in result:
+            ours.status = f"failed: {result['failure']}"
+        elif "figures" in result:
+            ours.history.append(result["figures"])
+            log.info("tune: %s: epoch %d, dev F1 %.3f", ours, result["epoch"], result[METRIC])
+        ours.save()
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        ours = self._trials[trial.config["number"]]
+        ours.refresh()
+        ours.status = "stopped" if ours.status == "pending" else ours.status
+        ours.save()
+        log.info("tune: %s: %s", ours, ours.status)
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        """Not saved, since the cause may be the machine's: the next attempt tries again."""
+        ours = self._trials[trial.config["number"]]
+        ours.status = f"failed: {message_of(trial.get_error()).strip().splitlines()[-1]}"
+        log.warning("tune: %s: %s", ours, ours.status)
+
+
+def run_trials(
+    pending: list[tuple[Trial, MemberJob]], ended: list[Trial], placement: Placement, at_once: int, folder: Location
+) -> None:
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    trials, jobs = map(list, zip(*pending, strict=True))
+    is_alone = placement.workers == 1
+    # A trial of several workers is only their driver. Were it to reserve a CPU, they could wait for it for ever.
+    resources = placement.resources if is_alone else {"memory": 1 << 20}
+    with open_mailbox() as mailbox, environment(_TUNE_ENVIRONMENT):
+        trainable = tune.with_parameters(_run_trial, jobs=[ray.put(job) for job in jobs], mailbox=mailbox)
+        tuner = tune.Tuner(
+            tune.with_resources(trainable, tune.PlacementGroupFactory([resources])),
+            param_space={"number": tune.grid_search(list(range(len(jobs))))},
+            tune_config=tune.TuneConfig(
+                scheduler=_ResumingScheduler(jobs, trials, ended),
+                max_concurrent_trials=at_once,
+                # Reuse saves importing torch again. But only ending a driver's process ends its workers at once.
+                reuse_actors=is_alone,
+            ),
+            run_config=tune.RunConfig(
+                name=f"ray-{uuid.uuid4().hex[:8]}",
+                storage_path=folder.path,
+                storage_filesystem=folder.filesystem,
+                failure_config=tune.FailureConfig(TRIAL_FAILURES),
+                callbacks=[_Recorder(trials)],
+                verbose=0,
+            ),
+        )
+
+        with track("tune", sum(job.photo_passes for job in jobs)) as advance:
+            for photos in mailbox.messages_during(tuner.fit):
+                advance(photos)
+
+
+class _ResumingScheduler(ASHAScheduler):
+    """Knows the epochs of earlier attempts, so that trials compete as if the search had never stopped."""
+
+    def __init__(self, jobs: list[MemberJob], pending: list[Trial], ended: list[Trial]) -> None:
+        epochs = max(len(job.epochs) for job in jobs)
+        # A probe does not depend on the learning rate, so where there is time, the first cut comes after it.
+        grace = 2 if epochs > 2 and any(job.training.stages[0].probe for job in jobs) else 1
+        super().__init__("epoch", METRIC, "max", max_t=epochs + 1, grace_period=grace, reduction_factor=HALVING)
+        self._histories = [list(trial.history) for trial in pending]
+        for number, trial in enumerate(ended):
+            self._add(SimpleNamespace(trial_id=f"ended-{number}"), trial.history)
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        self._add(trial, self._histories[trial.config["number"]])
+
+    def _add(self, trial: Any, history: list[dict[str, Any]]) -> None:
+        super().on_trial_add(None, trial)
+        for figures in history:
+            self.on_trial_result(None, trial, figures)
+
+
+def _run_trial(config: dict[str, int], jobs: list[ray.ObjectRef], mailbox: Mailbox) -> None:
+    job: MemberJob = ray.get(jobs[config["number"]])
+    try:
+        for figures in _epochs(job, mailbox):
+            tune.report({"epoch": figures["epoch"], METRIC: figures[METRIC], "figures": figures})
+    except DivergenceError as error:
+        tune.report({"failure": str(error)})
+
+
+def _epochs(job: MemberJob, mailbox: Mailbox) -> Iterator[dict[str, Any]]:
+    if job.placement.workers == 1:
+        from yelp_ray.train.loop import Loop
+
+        yield from Loop(job, rank=0, on_photos=mailbox.put).run()
+        return
+
+    from yelp_ray.train.launch import train_on_workers
+
+    for event in train_on_workers(job):
+        if isinstance(event, int):
+            mailbox.put(event)
+        else:
+            yield event
