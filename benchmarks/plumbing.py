@@ -37,7 +37,7 @@ from yelp_ray.store.scores import scores_table
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import write_file
 from yelp_ray.train.data import TrainingData
-from yelp_ray.train.loader import PHOTOS_PER_TASK, Feed, draw_epoch
+from yelp_ray.train.loader import PHOTOS_PER_TASK, Loader, draw_epoch
 from yelp_ray.vision.images import decode_into
 
 SIZE, WIDTH, GPUS, FULL_SIZE = 224, 1024, 8, 472_000
@@ -106,8 +106,8 @@ def bytes_read() -> int:
 @ray.remote(num_cpus=0)
 def busy_shares(folder: Location, photos: pd.DataFrame, batch_size: int) -> tuple[float, float]:
     """Of a core: what a training worker uses outside a slow step, and what Ray Data's executor uses."""
-    feed = Feed(folder, Placement(1, 0, 1, "cpu", decoders=CORES), rank=0)
-    batches = feed.stream([feed.training_pass(photos, SIZE, batch_size)])
+    loader = Loader(folder, Placement(1, 0, 1, "cpu", decoders=CORES), rank=0)
+    batches = loader.stream([loader.training_pass(photos, SIZE, batch_size)])
     next(batches)
     everyone = psutil.process_iter(["cmdline", "create_time"])
     executors = (one for one in everyone if "ray::SplitCoordinator" in " ".join(one.info["cmdline"] or ()))

@@ -31,7 +31,9 @@ def compare_rates(store: Store, photos: int, file: Path) -> None:
     recipe = load_recipe("paper", {"backbone": "resnet50", "epochs": 2})
     data = TrainingData.of(store.catalog())
     with session():
-        job = NetworkMaker(store, data, plan := make_plan(recipe)).job(recipe, recipe.members()[0], plan.training())
+        job = NetworkMaker(store, data, plan := make_plan(recipe)).job(
+            recipe, recipe.training_runs()[0], plan.training()
+        )
         job = replace(job, train=job.train.head(photos), dev=job.dev.head(16))
         job.placement.wait_for_room()
         ours = [event for event in train_on_workers(job) if isinstance(event, dict)][-1]

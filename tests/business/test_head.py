@@ -5,7 +5,7 @@ from sklearn.linear_model import Ridge
 
 from yelp_ray.business import ridge
 from yelp_ray.business.cross_fit import HeadFit, HeadRows, bounded_sample
-from yelp_ray.business.dev_figures import is_proven_better
+from yelp_ray.business.dev_metrics import is_proven_better
 from yelp_ray.business.head import BusinessHead
 from yelp_ray.business.metrics import best_constant_answer, log_loss_per_row
 from yelp_ray.business.pooling import Pooled, reduce_bags, with_sub_bags

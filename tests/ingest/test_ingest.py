@@ -12,7 +12,7 @@ from yelp_ray.common.hashing import content_hash
 from yelp_ray.ingest.parsing.archives import read_members
 from yelp_ray.ingest.sources.kaggle import read_kaggle
 from yelp_ray.ingest.sources.photo_files import photos_in_archive
-from yelp_ray.ingest.sources.source import Hints
+from yelp_ray.ingest.sources.source import ReadOptions
 from yelp_ray.store import schemas
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
@@ -150,7 +150,7 @@ def test_a_broken_download_is_refused_before_a_store_is_made(data, tmp_path, cha
 
 def test_an_id_is_never_a_path(data):
     write_source(data, {}, [("../train_photos/1", "x")])
-    files = read_kaggle(Location.parse(data), Hints()).files.set_index("photo_id")
+    files = read_kaggle(Location.parse(data), ReadOptions()).files.set_index("photo_id")
     assert files.loc["../train_photos/1", "stamp"] == "missing"
 
 
@@ -195,7 +195,7 @@ def test_a_plain_tar_that_ends_between_two_files_is_refused(data):
 
 def test_a_stray_name_that_is_not_text_is_ignored(data):
     (data / "test_photos" / os.fsdecode(b"caf\xe9.txt")).touch()
-    assert len(read_kaggle(Location.parse(data), Hints()).files) == 7
+    assert len(read_kaggle(Location.parse(data), ReadOptions()).files) == 7
 
 
 def test_losing_the_training_links_is_refused_though_they_are_few_among_all(cluster, data, tmp_path):

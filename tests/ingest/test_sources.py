@@ -14,7 +14,7 @@ from source_forms import FORMS, attributes_of, json_lines, rows_and_truth
 import yelp_ray
 from yelp_ray.common.errors import InputError
 from yelp_ray.ingest.sources.recognise import read_source
-from yelp_ray.ingest.sources.source import Hints
+from yelp_ray.ingest.sources.source import ReadOptions
 from yelp_ray.store.location import Location
 from yelp_ray.store.store import Store
 
@@ -26,8 +26,8 @@ def write(folder, files):
     return folder
 
 
-def read(data, **hints):
-    return read_source(Location.parse(data), Hints(**hints))
+def read(data, **options):
+    return read_source(Location.parse(data), ReadOptions(**options))
 
 
 def found(source):
@@ -151,7 +151,7 @@ TABLE = "photo_id,business_id,path\n1,04944,1.jpg\n"
 
 
 @pytest.mark.parametrize(
-    ("files", "hints", "message"),
+    ("files", "options", "message"),
     [
         ({"1.jpg": "x"}, {}, "holds nothing that can be ingested"),
         ({"export.csv": "id,venue,file\n", "images/1.jpg": "x"}, {}, "export.csv has no header row .* --column"),
@@ -173,6 +173,6 @@ TABLE = "photo_id,business_id,path\n1,04944,1.jpg\n"
         ({"photos.json": "", "photos/1.jpg": "x"}, {}, "says what is a restaurant"),
     ],
 )
-def test_what_is_ambiguous_or_broken_is_refused(tmp_path, files, hints, message):
+def test_what_is_ambiguous_or_broken_is_refused(tmp_path, files, options, message):
     with pytest.raises(InputError, match=message):
-        read(write(tmp_path, files), **hints)
+        read(write(tmp_path, files), **options)

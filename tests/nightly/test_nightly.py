@@ -183,7 +183,7 @@ def test_gc_shows_then_removes_a_deleted_photos_bytes_after_the_grace_period(syn
     files, running_job = sorted(store.rglob("*")), Store.open(store).catalog()
 
     shown = yelp_ray.gc(store, grace_hours=0, dry_run=True).chores
-    assert {"photos", "scores/unused"} <= {chore["where"] for chore in shown}
+    assert {"photos", "scores/unused"} <= {cleanup["where"] for cleanup in shown}
     assert sorted(store.rglob("*")) == files
 
     yelp_ray.gc(store)

@@ -10,7 +10,9 @@ def with_settings(*assignments, recipe="default"):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_any_recipe_takes_another_backbone(name):
-    assert {member.backbone[0] for member in with_settings("backbone=ResNet-50", recipe=name).members()} == {"resnet50"}
+    assert {member.backbone[0] for member in with_settings("backbone=ResNet-50", recipe=name).training_runs()} == {
+        "resnet50"
+    }
 
 
 def test_settings_as_people_type_them():
@@ -63,5 +65,5 @@ def test_epoch_plans():
 
 
 def test_ensembles_have_independent_members():
-    assert [member.seed for member in load_recipe("paper-ensemble").members()] == [0, 1, 2]
-    assert len({member.backbone[0] for member in load_recipe("progressive-ensemble").members()}) == 3
+    assert [member.seed for member in load_recipe("paper-ensemble").training_runs()] == [0, 1, 2]
+    assert len({member.backbone[0] for member in load_recipe("progressive-ensemble").training_runs()}) == 3

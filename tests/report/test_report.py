@@ -112,16 +112,16 @@ def test_a_store_without_a_model_or_labels_has_a_report(cluster, tmp_path):
 def test_explain_agrees_with_the_predictions_and_names_the_photos_that_decide(first_run, synthetic):
     store, rows = Store.open(first_run.store), rows_and_truth(synthetic)[0]
     business = rows["business_id"].value_counts().index[0]
-    verdicts = explain_business(store, store.catalog(), store.model(), business).verdicts
+    label_decisions = explain_business(store, store.catalog(), store.model(), business).label_decisions
     published = read_delta(first_run.predictions).set_index("business_id").loc[business]
-    assert [verdict.probability for verdict in verdicts] == pytest.approx(published["probabilities"], abs=1e-6)
-    assert [verdict.label for verdict in verdicts if verdict.applies] == list(published["labels"])
+    assert [decision.probability for decision in label_decisions] == pytest.approx(published["probabilities"], abs=1e-6)
+    assert [decision.label for decision in label_decisions if decision.applies] == list(published["labels"])
 
     model, photos = yelp_ray.load_model(first_run.store), rows[rows["business_id"] == business].set_index("photo_id")
-    verdict = next(verdict for verdict in verdicts if verdict.most_for and verdict.most_against)
-    without = {name: model.label(photos["image"].drop(name)).probabilities[verdict.label] for name in photos.index}
-    assert min(without, key=without.get) == verdict.most_for.photo_id
-    assert max(without, key=without.get) == verdict.most_against.photo_id
+    decision = next(decision for decision in label_decisions if decision.most_for and decision.most_against)
+    without = {name: model.label(photos["image"].drop(name)).probabilities[decision.label] for name in photos.index}
+    assert min(without, key=without.get) == decision.most_for.photo_id
+    assert max(without, key=without.get) == decision.most_against.photo_id
 
 
 def test_an_id_that_starts_with_a_hyphen_is_no_option(first_run):

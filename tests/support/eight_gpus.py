@@ -45,7 +45,7 @@ ray.init(
 )
 recipe, data = load_recipe("fast", {"image_size": 96, "stages": [{"unfreeze": 1}]}), TrainingData.of(store.catalog())
 plan = make_plan(recipe)
-job = NetworkMaker(store, data, plan).job(recipe, recipe.members()[0], replace(plan.training(), device="cpu"))
+job = NetworkMaker(store, data, plan).job(recipe, recipe.training_runs()[0], replace(plan.training(), device="cpu"))
 
 score.Scorer, score.GPU_TASK_PHOTOS = Scorer, (4, 4)
 scored = score.scoring_dataset(
@@ -55,7 +55,7 @@ scored = score.scoring_dataset(
 trainer._work = lambda _: meet("train")
 list(trainer.train_on_workers(job))
 
-trials._run_trial = lambda config, jobs, mailbox: meet("tune")
+trials._run_trial = lambda config, jobs, events: meet("tune")
 at_once, placement = plan.trials(8)
 folder = store.work_folder("search")
 pending = [(trials.Trial({}, recipe, job.files, folder / f"{n}.json"), job) for n in range(8)]

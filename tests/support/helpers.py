@@ -68,7 +68,7 @@ def job_for(folder, workers=1, recipe="fast", **settings):
     """One member's training on a store, with its probe fitted."""
     store, loaded = Store.open(folder), load_recipe(recipe, QUICK | settings)
     maker = NetworkMaker(store, TrainingData.of(store.catalog()), make_plan(loaded))
-    return maker.job(loaded, loaded.members()[0], Placement(workers, 2 // workers, 0, "cpu"))
+    return maker.job(loaded, loaded.training_runs()[0], Placement(workers, 2 // workers, 0, "cpu"))
 
 
 def picture(seed, size=(64, 48)):

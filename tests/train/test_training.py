@@ -11,9 +11,9 @@ from yelp_ray.business.metrics import log_loss_per_row
 from yelp_ray.cluster.plan import Placement
 from yelp_ray.common.errors import InputError
 from yelp_ray.recipes import load_recipe
-from yelp_ray.train.job import MemberFiles
+from yelp_ray.train.job import RunFiles
 from yelp_ray.train.launch import train_on_workers
-from yelp_ray.train.loader import Feed, draw_epoch
+from yelp_ray.train.loader import Loader, draw_epoch
 from yelp_ray.train.loop import Loop
 from yelp_ray.vision.step import Learner, predict
 
@@ -39,8 +39,8 @@ def test_two_ddp_workers_take_the_same_step_as_one(store):
     alone = loop(replace(job, placement=Placement(1, 2, 0, "cpu")))
     before = {name: x.clone() for name, x in alone.classifier.state_dict().items()}
     photos = draw_epoch(job.train, 32, seed=0, epoch=0)
-    feeds = [Feed(job.photos_folder, job.placement, rank) for rank in (0, 1)]
-    halves = list(feeds[0].stream([feed.training_pass(photos, 96, 4) for feed in feeds]))
+    loaders = [Loader(job.photos_folder, job.placement, rank) for rank in (0, 1)]
+    halves = list(loaders[0].stream([loader.training_pass(photos, 96, 4) for loader in loaders]))
     images, business = map(np.concatenate, zip(*halves, strict=True))
     learner = Learner(alone.classifier, unfreeze=1, head_rate_factor=10, weight_decay=0.01, update_batch_norm=False)
     learner.start_epoch()
@@ -59,7 +59,7 @@ def test_two_ddp_workers_take_the_same_step_as_one(store):
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(store):
     job = job_for(store, keep="last", update_batch_norm=True, seed=1)
     job = replace(job, train=job.train.head(48), dev=job.dev.head(16))
-    broken = replace(job, files=MemberFiles(job.files.folder / "broken"))
+    broken = replace(job, files=RunFiles(job.files.folder / "broken"))
     history = list(loop(job).run())
     assert [epoch["frozen"] for epoch in history] == [True, False, False]
 
@@ -99,10 +99,10 @@ def test_divergence_keeps_an_earlier_epoch_or_is_reported(store):
 def test_ranks_see_each_dev_photo_once_and_take_equal_steps(store, workers):
     job = job_for(store)
     photos = job.dev.head(5).assign(business=range(5))
-    feeds = [Feed(job.photos_folder, Placement(workers, 1, 0, "cpu"), rank) for rank in range(workers)]
-    assert [n for feed in feeds for n in feed.plain_pass(photos, 32, 2).photos["business"]] == [0, 1, 2, 3, 4]
-    passes = [feed.training_pass(photos, 32, 2) for feed in feeds]
-    batches = [numbers for _, numbers in feeds[0].stream(passes)]
+    loaders = [Loader(job.photos_folder, Placement(workers, 1, 0, "cpu"), rank) for rank in range(workers)]
+    assert [n for loader in loaders for n in loader.plain_pass(photos, 32, 2).photos["business"]] == [0, 1, 2, 3, 4]
+    passes = [loader.training_pass(photos, 32, 2) for loader in loaders]
+    batches = [numbers for _, numbers in loaders[0].stream(passes)]
     assert np.shape(batches) == (workers, 2) and {one.steps for one in passes} == {1}
     assert set(np.ravel(batches)) == set(range(5))
 
@@ -111,7 +111,7 @@ def test_fine_tuning_starts_where_the_probe_on_stored_embeddings_ended(store):
     job = whole_job(store, seed=2)
     started = loop(job)
     figures = next(started.run())
-    batches = started.feed.stream([started.feed.plain_pass(job.dev, 96, 7)])
+    batches = started.loader.stream([started.loader.plain_pass(job.dev, 96, 7)])
     probabilities = predict(started.classifier, (images for images, _ in batches))
     loss = log_loss_per_row(probabilities, job.truth[job.dev["business"]]).mean()
     assert loss == pytest.approx(figures["dev_loss"], rel=0.03)

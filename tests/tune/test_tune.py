@@ -28,7 +28,7 @@ def test_trials_cover_the_space_and_a_longer_search_extends_a_shorter(tmp_path):
     for backbone in "ab":
         rates = [trial["learning_rate"] for trial in trials if trial["backbone"] == backbone]
         assert len(set(rates)) == 4 and 1e-6 <= min(rates) < 1e-4 < max(rates) <= 1e-2
-    assert space.finishings() == [{"crops": 1}, {"crops": 5}]
+    assert space.post_training_grid() == [{"crops": 1}, {"crops": 5}]
 
 
 def test_a_grid_is_tried_once_and_a_key_that_was_set_is_not_searched(tmp_path):
@@ -73,10 +73,10 @@ def test_a_killed_search_repeats_no_trial_stops_a_poor_one_and_registers_the_win
         json.dumps({"base": "fast", "stages": [{"unfreeze": 0.2, "epochs": 3}], **SMALL})
     )
     arguments = ["tune", "--store", store, "--recipe", tmp_path / "recipe.yaml", "--space", tmp_path / "space.yaml"]
-    earlier = set(store.glob("work/*/member.json"))
+    earlier = set(store.glob("work/*/run.json"))
 
     def finished():
-        return {file: file.stat().st_mtime_ns for file in set(files_under(store, "work/*/member.json")) - earlier}
+        return {file: file.stat().st_mtime_ns for file in set(files_under(store, "work/*/run.json")) - earlier}
 
     stop_when(lambda _: finished(), [*arguments, "--trials", 1], signal.SIGKILL)
     before = finished()

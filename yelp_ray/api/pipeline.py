@@ -60,8 +60,8 @@ def tune(
         if trials < 1:
             raise InputError("--trials must be at least 1.")
         for drawn in searched.trials(trials):
-            for finishing in searched.finishings():
-                recipe_with(drawn | finishing)  # a wrong key or value is refused before any work
+            for post_training_settings in searched.post_training_grid():
+                recipe_with(drawn | post_training_settings)  # a wrong key or value is refused before any work
         opened, catalog = steps.open_ingested(summary, store)
         tuned = tuning.tune(opened, catalog, recipe_with, searched, trials, plan)
         summary.leaderboard, summary.trials_run = tuned.leaderboard, tuned.trials_run

@@ -36,7 +36,7 @@ def explain(
         catalog = opened.catalog().within(opened.photo_budget(chosen))
         explanation = explain_business(opened, catalog, chosen, business_id)
         write_page(file, "explain.html", business=explanation, model=chosen, is_synthetic=catalog.is_synthetic)
-        summary.explanation = [verdict.as_row() for verdict in explanation.verdicts]
+        summary.explanation = [decision.as_row() for decision in explanation.label_decisions]
         summary.model, summary.serving, summary.report = chosen.id, opened.serving_id(), str(file)
     return summary
 

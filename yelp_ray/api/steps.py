@@ -15,7 +15,7 @@ from yelp_ray.ingest import stage as ingesting
 from yelp_ray.ingest.parsing.tables import table_stem
 from yelp_ray.ingest.sources import kaggle
 from yelp_ray.ingest.sources.recognise import LABELS, PHOTOS, read_source
-from yelp_ray.ingest.sources.source import Hints
+from yelp_ray.ingest.sources.source import ReadOptions
 from yelp_ray.predict import stage as predicting
 from yelp_ray.score import stage as scoring
 from yelp_ray.store.catalog import Catalog
@@ -82,8 +82,8 @@ def ingest(
     max_rejected_share: float = defaults.MAX_REJECTED_SHARE,
     allow_shrink: bool = False,
 ) -> tuple[Store, Catalog]:
-    hints = Hints(Location.parse(labels) if labels else None, label_names, dict(columns or {}), all_businesses)
-    source = read_source(Location.parse(data), hints)
+    options = ReadOptions(Location.parse(labels) if labels else None, label_names, dict(columns or {}), all_businesses)
+    source = read_source(Location.parse(data), options)
     store = open_for_workers(uri, create=True)
     if folder := source.local_example():
         nodes.require_shared(folder, writable=False)

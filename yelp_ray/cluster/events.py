@@ -17,7 +17,7 @@ def start_beside_driver(actor_class: type, *arguments: object) -> Any:
     return ray.remote(actor_class).options(num_cpus=0, label_selector=here).remote(*arguments)
 
 
-class _Messages:
+class _PendingEvents:
     def __init__(self) -> None:
         self._waiting: list[Any] = []
 
@@ -30,14 +30,14 @@ class _Messages:
 
 
 @dataclass(frozen=True)
-class Mailbox:
+class EventQueue:
     _actor: Any
 
     def put(self, message: Any) -> None:
         """Raises once the reader has gone, which stops a worker that nobody waits for."""
         ray.get(self._actor.put.remote(message))
 
-    def messages_during(self, work: Callable[[], object]) -> Iterator[Any]:
+    def during(self, work: Callable[[], object]) -> Iterator[Any]:
         """Run `work` in the background, and yield what arrives until it ends.
 
         In the main thread, Ray Train would take over Ctrl-C for good, and answer it with exit status 0.
@@ -62,10 +62,10 @@ class Mailbox:
 
 
 @contextmanager
-def open_mailbox() -> Iterator[Mailbox]:
-    actor = start_beside_driver(_Messages)
+def open_event_queue() -> Iterator[EventQueue]:
+    actor = start_beside_driver(_PendingEvents)
     try:
-        yield Mailbox(actor)
+        yield EventQueue(actor)
     finally:
         if ray.is_initialized():
             ray.kill(actor)

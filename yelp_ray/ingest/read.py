@@ -17,7 +17,7 @@ from yelp_ray.cluster.session import connect, uses_given_cluster
 from yelp_ray.common.hashing import content_hash
 from yelp_ray.common.progress import track
 from yelp_ray.common.threads import futures_ahead
-from yelp_ray.ingest.dedupe import Claims
+from yelp_ray.ingest.dedupe import Deduplicator
 from yelp_ray.ingest.normalise import Photo, UnreadablePhoto, normalise
 from yelp_ray.ingest.sources.photo_files import MISSING, read_photo_file, size_in
 from yelp_ray.ingest.sources.source import Source, Unpack
@@ -32,7 +32,7 @@ ARCHIVE_BATCH_BYTES = 30 << 20
 # One core checks this much in the time that a private Ray takes to start.
 MAX_BYTES_WITHOUT_RAY = 100 << 20
 
-Claim = Callable[[dict[str, str]], list[str]]
+KeepNew = Callable[[dict[str, str]], list[str]]
 
 OUTCOME_COLUMNS = ["file", "stamp", "photo", "reason"]
 # `stamp` is set only where the file must be tried again next time. `written` describes a new Parquet file.
@@ -61,15 +61,15 @@ def _total_bytes(files: pd.DataFrame) -> int:
     return sum(map(size_in, distinct["stamp"].to_list()))
 
 
-def _by_place(files: pd.DataFrame) -> Iterator[tuple[Location, bool, pd.DataFrame]]:
+def _by_file_system(files: pd.DataFrame) -> Iterator[tuple[Location, bool, pd.DataFrame]]:
     """Each file system's loose files, and apart from them its archives' members."""
     for (bucket, is_loose), rows in files.groupby([files["file"].map(bucket_of), files["archive"] == ""]):
         yield Location.parse(bucket or "/"), is_loose, rows  # made here, so that workers get the driver's keys
 
 
 def _read_here(source: Source, files: pd.DataFrame, photos: Table) -> Iterator[pa.Table]:
-    sink = photos.folder, Claims(photos.read(["photo"])["photo"]).claim
-    for root, is_loose, rows in _by_place(files):
+    sink = photos.folder, Deduplicator(photos.read(["photo"])["photo"]).keep_new
+    for root, is_loose, rows in _by_file_system(files):
         if is_loose:
             yield from _store_loose_files(pa.table({"file": rows["file"]}), root, *sink)
             continue
@@ -80,12 +80,12 @@ def _read_here(source: Source, files: pd.DataFrame, photos: Table) -> Iterator[p
 
 def _read_on_ray(source: Source, files: pd.DataFrame, photos: Table) -> Iterator[pa.Table]:
     connect()
-    claims = start_beside_driver(Claims, photos.read(["photo"])["photo"])
-    sink = {"folder": photos.folder, "claim": lambda wanted: ray.get(claims.claim.remote(wanted))}
-    for root, is_loose, rows in _by_place(files):
+    deduplicator = start_beside_driver(Deduplicator, photos.read(["photo"])["photo"])
+    sink = {"folder": photos.folder, "keep_new": lambda wanted: ray.get(deduplicator.keep_new.remote(wanted))}
+    for root, is_loose, rows in _by_file_system(files):
         dataset = _from_loose_files(rows, root, sink) if is_loose else _from_archives(rows, root, source, sink)
         yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow")
-    ray.kill(claims)
+    ray.kill(deduplicator)
 
 
 def _from_loose_files(files: pd.DataFrame, root: Location, sink: dict[str, Any]) -> ray.data.Dataset:
@@ -126,15 +126,15 @@ def _stream_archive(wanted: pd.DataFrame, root: Location, unpack: Unpack) -> Ite
         yield pa.Table.from_pylist(batch)
 
 
-def _store_members(members: pa.Table, folder: Location, claim: Claim) -> Iterator[pa.Table]:
-    yield from _store(map(_check, members["file"].to_pylist(), members["content"].to_pylist()), folder, claim)
+def _store_members(members: pa.Table, folder: Location, keep_new: KeepNew) -> Iterator[pa.Table]:
+    yield from _store(map(_check, members["file"].to_pylist(), members["content"].to_pylist()), folder, keep_new)
 
 
-def _store_loose_files(files: pa.Table, root: Location, folder: Location, claim: Claim) -> Iterator[pa.Table]:
+def _store_loose_files(files: pa.Table, root: Location, folder: Location, keep_new: KeepNew) -> Iterator[pa.Table]:
     uris = files["file"].to_pylist()
     # Even a local disk takes as long to find a file as the check does. Few reads wait, since each may be large.
     reads = futures_ahead(read_photo_file, map(root.at_uri, uris), READS_AHEAD)
-    yield from _store(map(_check_when_read, uris, reads), folder, claim)
+    yield from _store(map(_check_when_read, uris, reads), folder, keep_new)
 
 
 Checked = tuple[dict[str, Any], Photo | None]
@@ -160,18 +160,18 @@ def _check(file: str, content: bytes) -> Checked:
     return {"file": file, "photo": content_hash(photo.jpeg)}, photo
 
 
-def _store(checked: Iterator[Checked], folder: Location, claim: Claim) -> Iterator[pa.Table]:
+def _store(checked: Iterator[Checked], folder: Location, keep_new: KeepNew) -> Iterator[pa.Table]:
     while batch := list(islice(checked, schemas.PHOTOS_PER_FILE)):
-        yield _write_new_photos(batch, folder, claim)
+        yield _write_new_photos(batch, folder, keep_new)
 
 
-def _write_new_photos(checked: list[Checked], folder: Location, claim: Claim) -> pa.Table:
+def _write_new_photos(checked: list[Checked], folder: Location, keep_new: KeepNew) -> pa.Table:
     outcomes, photos, files = [], {}, {}
     for outcome, photo in checked:
         outcomes.append(outcome)
         if photo:
             photos[outcome["photo"]], files[outcome["photo"]] = photo, outcome["file"]
-    if ours := claim(files):
+    if ours := keep_new(files):
         rows = pa.Table.from_pylist([{"photo": name, **vars(photos[name])} for name in ours], schemas.PHOTOS)
         outcomes[0]["written"] = vars(write_file(folder, rows))
     return pa.Table.from_pylist(outcomes, _OUTCOME)

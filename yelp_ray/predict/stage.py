@@ -15,7 +15,7 @@ from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
 from yelp_ray.store.models import Model
 from yelp_ray.store.photos import absent_from, locate
-from yelp_ray.store.store import Store, made_by
+from yelp_ray.store.store import Store, model_id_in
 from yelp_ray.store.table import Table
 
 
@@ -67,7 +67,7 @@ def decide(catalog: Catalog, model: Model, scores: Table) -> tuple[np.ndarray, n
 
 def is_current(predictions: Table, catalog: Catalog, model: Model) -> bool:
     has_same_inputs = all(predictions.marker(name) == number for name, number in _inputs(catalog, model).items())
-    return has_same_inputs and made_by(predictions) == model.id
+    return has_same_inputs and model_id_in(predictions) == model.id
 
 
 def _inputs(catalog: Catalog, model: Model) -> dict[str, int]:

@@ -169,13 +169,13 @@ class Recipe(Resources, Deciding, Scoring, Training):
     min_dev_businesses: NonNegativeInt = 0
     """It acts by setting `epochs` to 0, and so is no part of a model's identity itself."""
 
-    def first_member_alone(self) -> Self:
+    def first_run_alone(self) -> Self:
         return self.model_copy(update={"backbone": self.backbone[:1], "runs": 1})
 
     def keys_of(self, *parts: type[BaseModel]) -> dict[str, Any]:
         return self.model_dump(mode="json", include={key for part in parts for key in part.model_fields})
 
-    def members(self) -> list[Training]:
+    def training_runs(self) -> list[Training]:
         """One independent training for each run of each backbone."""
         return [
             Training.model_validate(self.keys_of(Training) | {"backbone": [backbone], "seed": self.seed + run})

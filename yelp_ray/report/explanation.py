@@ -26,7 +26,7 @@ ENOUGH_PHOTOS = 6
 
 
 @dataclass
-class Witness:
+class DecidingPhoto:
     photo: str
     probability: float
     """What the business would get if all of its photos were like this one."""
@@ -36,23 +36,23 @@ class Witness:
 
 
 @dataclass
-class Verdict:
+class LabelDecision:
     label: str
     applies: bool
     probability: float
     threshold: float
     truth: bool | None
-    most_for: Witness | None
-    most_against: Witness | None
+    most_for: DecidingPhoto | None
+    most_against: DecidingPhoto | None
 
     @property
     def is_wrong(self) -> bool:
         return self.truth is not None and self.truth != self.applies
 
     def as_row(self) -> dict[str, Any]:
-        witnesses = {"most_for": self.most_for, "most_against": self.most_against}
+        deciding_photos = {"most_for": self.most_for, "most_against": self.most_against}
         truth = None if self.truth is None else int(self.truth)
-        return vars(self) | {"truth": truth} | {side: one and one.photo_id for side, one in witnesses.items()}
+        return vars(self) | {"truth": truth} | {side: one and one.photo_id for side, one in deciding_photos.items()}
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Explanation:
     business_id: str
     photos: int
     f1: float | None
-    verdicts: list[Verdict]
+    label_decisions: list[LabelDecision]
     labels_left_out: int = 0
 
 
@@ -95,9 +95,11 @@ def examples(store: Store, catalog: Catalog, model: Model, held_out: np.ndarray)
     )
     chosen = [one for kind in kinds.values() for one in kind]
     for one in chosen:
-        if len(one.verdicts) > LABELS_OF_AN_EXAMPLE:
-            one.labels_left_out = len(one.verdicts) - LABELS_OF_AN_EXAMPLE
-            one.verdicts = sorted(one.verdicts, key=lambda v: (not v.is_wrong, not v.applies))[:LABELS_OF_AN_EXAMPLE]
+        if len(one.label_decisions) > LABELS_OF_AN_EXAMPLE:
+            one.labels_left_out = len(one.label_decisions) - LABELS_OF_AN_EXAMPLE
+            one.label_decisions = sorted(one.label_decisions, key=lambda v: (not v.is_wrong, not v.applies))[
+                :LABELS_OF_AN_EXAMPLE
+            ]
     _illustrated(catalog, model, chosen)
     return {kind: some for kind, some in kinds.items() if some}
 
@@ -116,39 +118,41 @@ def _weigh(scores: Table, catalog: Catalog, model: Model, businesses: np.ndarray
         photos = pairs["photo"][own].to_list()
         probabilities, decisions = head.predict_one(evidence[own])
         opinions = head.probabilities(evidence[own], np.full(len(photos), len(photos)))
-        verdicts = [
-            Verdict(
+        label_decisions = [
+            LabelDecision(
                 label,
                 bool(decisions[n]),
                 float(probabilities[n]),
                 float(head.thresholds[n]),
                 None if np.isnan(truth[label]) else bool(truth[label]),
-                *_witnesses(photos, opinions[:, n], head.thresholds[n]),
+                *_deciding_photos(photos, opinions[:, n], head.thresholds[n]),
             )
             for n, label in enumerate(model.labels)
         ]
         f1 = float(f1_per_business(decisions[None], truth.to_numpy()[None])[0]) if truth.notna().any() else None
-        explanations.append(Explanation(str(business_id), len(photos), f1, verdicts))
+        explanations.append(Explanation(str(business_id), len(photos), f1, label_decisions))
     return explanations
 
 
-def _witnesses(photos: list[str], opinions: np.ndarray, threshold: float) -> tuple[Witness | None, Witness | None]:
+def _deciding_photos(
+    photos: list[str], opinions: np.ndarray, threshold: float
+) -> tuple[DecidingPhoto | None, DecidingPhoto | None]:
     """A side has none if no photo is on it."""
     if not photos:
         return None, None
-    highest, lowest = (Witness(photos[n], float(opinions[n])) for n in (opinions.argmax(), opinions.argmin()))
+    highest, lowest = (DecidingPhoto(photos[n], float(opinions[n])) for n in (opinions.argmax(), opinions.argmin()))
     return highest if highest.probability > threshold else None, lowest if lowest.probability <= threshold else None
 
 
 def _illustrated(catalog: Catalog, model: Model, explanations: list[Explanation]) -> list[Explanation]:
-    """Give each witness its id, picture and heat map. Each photo goes through the network once."""
-    questions: dict[str, list[tuple[str, Witness, np.ndarray]]] = defaultdict(list)
+    """Give each deciding its id, picture and heat map. Each photo goes through the network once."""
+    questions: dict[str, list[tuple[str, DecidingPhoto, np.ndarray]]] = defaultdict(list)
     for one in explanations:
         directions = dict(zip(model.labels, model.head.directions(one.photos).T, strict=True))
-        for verdict in one.verdicts:
-            for witness, sign in ((verdict.most_for, 1), (verdict.most_against, -1)):
-                if witness:
-                    questions[witness.photo].append((one.business_id, witness, sign * directions[verdict.label]))
+        for decision in one.label_decisions:
+            for deciding, sign in ((decision.most_for, 1), (decision.most_against, -1)):
+                if deciding:
+                    questions[deciding.photo].append((one.business_id, deciding, sign * directions[decision.label]))
     if not questions:
         return explanations
 
@@ -161,11 +165,11 @@ def _illustrated(catalog: Catalog, model: Model, explanations: list[Explanation]
     for photo, jpeg in zip(
         photos, read_jpegs(catalog.photo_table.folder, locate_jpegs(catalog.photo_table, photos)), strict=True
     ):
-        business_ids, witnesses, columns = zip(*questions[photo], strict=True)
+        business_ids, deciding_photos, columns = zip(*questions[photo], strict=True)
         image, thumbnail = decode([jpeg], network.image_size)[0], pictures.thumbnail(jpeg)
         maps = heat_maps(network, image, np.column_stack(columns), of_embedding=model.head.column == "embedding")
-        for business_id, witness, heat in zip(business_ids, witnesses, maps, strict=True):
-            witness.photo_id, witness.thumbnail, witness.heat_map = (
+        for business_id, deciding, heat in zip(business_ids, deciding_photos, maps, strict=True):
+            deciding.photo_id, deciding.thumbnail, deciding.heat_map = (
                 ids[business_id, photo],
                 thumbnail,
                 pictures.overlay(heat),

@@ -25,7 +25,7 @@ REWRITES_AT_ONCE = 4
 
 
 @dataclass
-class Chore:
+class Cleanup:
     where: Location
     what: str
     do: Callable[[], object]
@@ -33,28 +33,28 @@ class Chore:
 
 def collect_garbage(store: Store, grace_hours: int, dry_run: bool) -> list[dict[str, str]]:
     done = []
-    for chore in _chores(store, grace_hours):
-        where, what = chore.where.path.removeprefix(f"{store.root.path}/"), chore.what
+    for cleanup in _cleanups(store, grace_hours):
+        where, what = cleanup.where.path.removeprefix(f"{store.root.path}/"), cleanup.what
         if not dry_run:
             log.info("gc: %s: %s", where, what)
             try:
-                chore.do()
+                cleanup.do()
             except ConflictError:
                 what = "left as it is, since a job is writing to it"
         done.append({"where": where, "what": what})
     return done
 
 
-def _chores(store: Store, grace_hours: int) -> Iterator[Chore]:
-    """Lazy, so that files which one chore retires can be deleted by a later one."""
+def _cleanups(store: Store, grace_hours: int) -> Iterator[Cleanup]:
+    """Lazy, so that files which one cleanup retires can be deleted by a later one."""
     models = store.models()
     networks = {model.card["network"] for model in models}
-    # Tables are opened before the catalog that judges their rows: a later write to them then stops the chore.
+    # Tables are opened before the catalog that judges their rows: a later write to them then stops the cleanup.
     photos, scores = store.photos(), [store.scores(network) for network in sorted(networks)]
     catalog = store.catalog()
     live = catalog.photos if catalog.is_settled(photos) else None
     if live is None:
-        yield Chore(photos.folder, "keep deleted photos for now, since an ingest has not finished", lambda: None)
+        yield Cleanup(photos.folder, "keep deleted photos for now, since an ingest has not finished", lambda: None)
 
     yield from _compact(photos, live, schemas.PHOTOS_PER_FILE)
     for table in scores:
@@ -64,7 +64,7 @@ def _chores(store: Store, grace_hours: int) -> Iterator[Chore]:
     pinned = [catalog.businesses, catalog.links, catalog.files, catalog.rejects]
     for table in (photos, *scores, *pinned, store.predictions(), *(store.predictions(model.id) for model in models)):
         if stale := table.vacuum(grace_hours, dry_run=True):
-            yield Chore(table.folder, f"delete {_describe(table.folder, stale)}", partial(table.vacuum, grace_hours))
+            yield Cleanup(table.folder, f"delete {_describe(table.folder, stale)}", partial(table.vacuum, grace_hours))
 
     cutoff = datetime.now(UTC) - timedelta(hours=grace_hours)
     if _is_untouched(store.root / "work", cutoff):  # or else a model may be in the making
@@ -73,10 +73,10 @@ def _chores(store: Store, grace_hours: int) -> Iterator[Chore]:
             for entry in (store.root / parent).entries():
                 folder = store.root.at(entry.path)
                 if not entry.is_file and entry.base_name not in names and _is_untouched(folder, cutoff):
-                    yield Chore(folder, f"delete {_describe(folder)}", folder.remove)
+                    yield Cleanup(folder, f"delete {_describe(folder)}", folder.remove)
 
 
-def _compact(table: Table, live: pd.Index | None, rows_per_file: int) -> Iterator[Chore]:
+def _compact(table: Table, live: pd.Index | None, rows_per_file: int) -> Iterator[Cleanup]:
     contents = table.read_each(["photo"])
     # The index keeps its hash table from one file to the next, where `is_among` would build it again for each.
     alive = {
@@ -99,17 +99,17 @@ def _compact(table: Table, live: pd.Index | None, rows_per_file: int) -> Iterato
 
     def compact() -> None:
         with ThreadPoolExecutor(REWRITES_AT_ONCE) as threads:
-            table.commit(filter(None, threads.map(rewrite, groups)), retired, is_upkeep=True)
+            table.commit(filter(None, threads.map(rewrite, groups)), retired, is_compaction=True)
 
     retired = [file for group in groups for file in group]
     dropped = sum(alive[file].false_count for file in retired)
-    yield Chore(table.folder, f"drop {dropped:,} deleted photos, and merge {len(retired):,} files", compact)
+    yield Cleanup(table.folder, f"drop {dropped:,} deleted photos, and merge {len(retired):,} files", compact)
 
 
-def _pages_with_deleted_photos(store: Store, live: pd.Index) -> Iterator[Chore]:
+def _pages_with_deleted_photos(store: Store, live: pd.Index) -> Iterator[Cleanup]:
     for page in (store.report, *(store.root.at(entry.path) for entry in store.explanations.entries())):
         if page.info().is_file and not is_among(pd.Index(photos_shown(page), dtype="str"), live).all():
-            yield Chore(page, "delete it, since it shows a deleted photo", page.remove)
+            yield Cleanup(page, "delete it, since it shows a deleted photo", page.remove)
 
 
 def _is_untouched(folder: Location, cutoff: datetime) -> bool:

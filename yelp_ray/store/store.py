@@ -17,7 +17,7 @@ STORE_CARD = "store.json"
 PRETRAINED = "pretrained"
 
 
-def made_by(table: Table) -> str | None:
+def model_id_in(table: Table) -> str | None:
     """The model that a table names in all of its rows, if it has any."""
     return next(iter(table.read(["model"])["model"][:1].to_pylist()), None)
 
@@ -66,7 +66,7 @@ class Store:
     def photo_budget(self, model: Model) -> int | None:
         """That of this model's last predictions."""
         published = self.predictions()
-        table = published if made_by(published) == model.id else self.predictions(model.id)
+        table = published if model_id_in(published) == model.id else self.predictions(model.id)
         return table.marker("photo_budget") or None
 
     def predictions_of(self, model: Model) -> Table:
@@ -92,7 +92,7 @@ class Store:
         """Where training keeps checkpoints and other things that scoring does not need."""
         return self.root / "work" / name
 
-    def note_work(self) -> None:
+    def mark_work_in_use(self) -> None:
         """Show `gc` that the work folders are in use, however old their files are."""
         (self.root / "work" / "last-use.json").write_json(datetime.now(UTC).isoformat())
 
@@ -123,7 +123,7 @@ class Store:
         return Table(self.root / "serving", schemas.SERVING)
 
     def serving_id(self) -> str | None:
-        return made_by(self._serving())
+        return model_id_in(self._serving())
 
     def serve(self, model: Model, only_if_first: bool = False) -> None:
         serving = self._serving()

@@ -110,7 +110,7 @@ class Table:
         added: Iterable[DataFile] = (),
         removed: Iterable[DataFile] = (),
         markers: Mapping[str, int] | None = None,
-        is_upkeep: bool = False,
+        is_compaction: bool = False,
     ) -> None:
         """Add and remove files, and set markers, in one step.
 
@@ -120,7 +120,7 @@ class Table:
         additions = [AddAction(f.name, f.size, {}, now_ms, True, json.dumps({"numRecords": f.rows})) for f in added]
         removals = [RemoveAction(f.name, True, now_ms, f.size, {}) for f in removed]
         writes = self.writes
-        markers = {**(markers or {}), WRITES: writes + (not is_upkeep)}
+        markers = {**(markers or {}), WRITES: writes + (not is_compaction)}
         self._delta = self._delta or self._create()
         while True:
             transactions = [Transaction(*marker) for marker in markers.items()]
@@ -135,7 +135,7 @@ class Table:
                 latest = self._open(None)
                 if latest.version() == self.version:
                     raise  # no rival: the disk or the server has failed
-                if is_upkeep or (latest.transaction_version(WRITES) or 0) != writes:
+                if is_compaction or (latest.transaction_version(WRITES) or 0) != writes:
                     raise ConflictError(
                         f"Another run changed {self.folder} first, so this one stopped. Nothing is lost: "
                         "run again when the other has finished."

@@ -86,14 +86,14 @@ class TrainingData:
     def digest(self) -> str:
         return content_hash((self.truth.to_csv() + self.pairs.to_csv(index=False)).encode())
 
-    def member_id(self, member: Training) -> str:
-        keys = member.model_dump(mode="json") | {"batch_size": member.base_batch_size}
-        if member.weights:
-            keys["weights"] = content_hash(read_weights_file(member.weights))
+    def run_id(self, run: Training) -> str:
+        keys = run.model_dump(mode="json") | {"batch_size": run.base_batch_size}
+        if run.weights:
+            keys["weights"] = content_hash(read_weights_file(run.weights))
         return short_id(NAMING_VERSION, self.digest, keys)
 
     def training_id(self, recipe: Recipe) -> str:
-        return short_id([self.member_id(member) for member in recipe.members()], recipe.keys_of(Scoring))
+        return short_id([self.run_id(run) for run in recipe.training_runs()], recipe.keys_of(Scoring))
 
     def model_id(self, recipe: Recipe) -> str:
         return short_id(self.training_id(recipe), recipe.keys_of(Deciding))

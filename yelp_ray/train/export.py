@@ -16,7 +16,7 @@ from yelp_ray.store.location import Location
 from yelp_ray.store.photos import locate_jpegs, read_jpegs
 from yelp_ray.train.data import TrainingData
 from yelp_ray.train.int8_check import CheckSample, check_int8
-from yelp_ray.train.job import MemberFiles
+from yelp_ray.train.job import RunFiles
 from yelp_ray.vision import openvino_export
 from yelp_ray.vision.images import decode, scoring_size
 from yelp_ray.vision.network import PhotoClassifier, ScoringNetwork, to_safetensors
@@ -38,7 +38,7 @@ def export_frozen(
 
 
 def export_trained(
-    folder: Location, files: list[MemberFiles], data: TrainingData, recipe: Recipe, try_int8: bool
+    folder: Location, files: list[RunFiles], data: TrainingData, recipe: Recipe, try_int8: bool
 ) -> dict[str, Any]:
     """As `export_frozen`, for members that have been trained."""
     records, members = [member.record.read_json() for member in files], []
@@ -46,12 +46,12 @@ def export_trained(
         name, unit_features = record["backbone"], record["unit_features"]
         members.append(PhotoClassifier.named(name, recipe.image_size, len(data.labels), unit_features))
         members[-1].load_state_dict(safetensors.torch.load(member.weights.read_bytes()))
-    votes = member_votes(records, recipe.ensemble)
+    votes = ensemble_votes(records, recipe.ensemble)
     network = ScoringNetwork(members, torch.from_numpy(votes), recipe.image_size, recipe.crops)
     return _export(folder, network, records, data, recipe, try_int8) | {"labels": data.labels}
 
 
-def member_votes(records: list[dict[str, Any]], ensemble: str) -> np.ndarray:
+def ensemble_votes(records: list[dict[str, Any]], ensemble: str) -> np.ndarray:
     label_f1 = np.array([record["history"][record["kept_epoch"] - 1]["label_f1"] for record in records])
     if ensemble == "mean":
         return np.full(label_f1.shape, 1 / len(records), np.float32)

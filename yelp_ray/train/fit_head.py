@@ -7,7 +7,7 @@ import numpy as np
 
 from yelp_ray.business import quality
 from yelp_ray.business.cross_fit import HeadFit, HeadRows, bounded_sample
-from yelp_ray.business.dev_figures import judge
+from yelp_ray.business.dev_metrics import dev_metrics
 from yelp_ray.business.head import BusinessHead, reduction_of
 from yelp_ray.business.metrics import log_loss_per_row, mean_f1
 from yelp_ray.business.pooling import Pooled, with_sub_bags
@@ -51,7 +51,7 @@ def probe_embeddings(
     (embeddings, owners), (dev_embeddings, dev_owners) = read(split.train), read(split.dev)
     probe = fit_probe(embeddings, truth[owners], dev_embeddings, truth[dev_owners])
     loss = float(log_loss_per_row(probe(embeddings), truth[owners]).mean())
-    dev = judge(probe(dev_embeddings), dev_owners, truth).as_record()
+    dev = dev_metrics(probe(dev_embeddings), dev_owners, truth).as_record()
     return FittedProbe(probe, {"epoch": 1, "frozen": True, "image_size": training.image_size, "loss": loss, **dev})
 
 

@@ -1,4 +1,4 @@
-"""One member's training: its inputs, and the files in which it keeps its progress."""
+"""One run's training: its inputs, and the files in which it keeps its progress."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +17,7 @@ CPU_SCORING_BATCH_SIZE = 16  # a larger one is slower there
 
 
 @dataclass(frozen=True)
-class MemberFiles:
+class RunFiles:
     folder: Location
 
     @property
@@ -30,14 +30,14 @@ class MemberFiles:
 
     @property
     def record(self) -> Location:
-        """Written last, when the member has finished."""
-        return self.folder / "member.json"
+        """Written last, when the run has finished."""
+        return self.folder / "run.json"
 
 
 @dataclass(frozen=True)
-class MemberJob:
+class TrainingJob:
     training: Training
-    files: MemberFiles
+    files: RunFiles
     pretrained: Location
     photos_folder: Location
     train: pd.DataFrame
@@ -67,24 +67,24 @@ class MemberJob:
         return sum(not stage.probe for stage, _ in self.epochs) * (self.epoch_photos + len(self.dev))
 
 
-def member_files(store: Store, data: TrainingData, member: Training) -> MemberFiles:
-    return MemberFiles(store.work_folder(f"run-{data.member_id(member)}"))
+def run_files(store: Store, data: TrainingData, run: Training) -> RunFiles:
+    return RunFiles(store.work_folder(f"run-{data.run_id(run)}"))
 
 
 def make_job(
     store: Store,
     data: TrainingData,
-    member: Training,
+    run: Training,
     pretrained: Location,
     probe: FittedProbe | None,
     placement: Placement,
     score_batch_size: int,
-) -> MemberJob:
-    split, locations = data.split(member), data.locations
-    sampled = locations.loc[data.sample(member).pairs.index]
-    return MemberJob(
-        member,
-        member_files(store, data, member),
+) -> TrainingJob:
+    split, locations = data.split(run), data.locations
+    sampled = locations.loc[data.sample(run).pairs.index]
+    return TrainingJob(
+        run,
+        run_files(store, data, run),
         pretrained,
         data.photo_table.folder,
         train=locations[split.train[locations["business"]]],

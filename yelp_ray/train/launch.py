@@ -8,10 +8,10 @@ from typing import Any
 import ray
 from ray.exceptions import RayActorError
 
-from yelp_ray.cluster.events import open_mailbox
+from yelp_ray.cluster.events import open_event_queue
 from yelp_ray.common.errors import YelpRayError
 from yelp_ray.common.progress import log, track
-from yelp_ray.train.job import MemberJob
+from yelp_ray.train.job import TrainingJob
 
 WORKER_FAILURES = 3
 SCHEDULING_ATTEMPTS = 10  # of a minute each
@@ -23,7 +23,7 @@ Event = int | dict[str, Any]
 """A count of photos done, or the figures of a finished epoch."""
 
 
-def train_with_progress(job: MemberJob) -> None:
+def train_with_progress(job: TrainingJob) -> None:
     job.placement.wait_for_room()
     log.info("train: %s on %s, in batches of %d", job.training.backbone[0], job.placement, job.batch_size)
     with track("train", job.photo_passes) as advance:
@@ -46,7 +46,7 @@ def _describe_epoch(figures: dict[str, Any]) -> str:
     return text.format(kind="head" if figures["frozen"] else "fine-tuning", **figures)
 
 
-def train_on_workers(job: MemberJob) -> Iterator[Event]:
+def train_on_workers(job: TrainingJob) -> Iterator[Event]:
     from ray.train import FailureConfig, RunConfig, ScalingConfig  # slow to import, and a frozen run needs none
     from ray.train.torch import TorchTrainer
 
@@ -54,10 +54,10 @@ def train_on_workers(job: MemberJob) -> Iterator[Event]:
 
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     placement, folder = job.placement, job.files.folder
-    with open_mailbox() as mailbox:
+    with open_event_queue() as events:
         trainer = TorchTrainer(
             _work,
-            train_loop_config={"job": ray.put(job), "mailbox": mailbox},
+            train_loop_config={"job": ray.put(job), "events": events},
             torch_config=BoundTorchConfig(backend="nccl" if placement.device == "cuda" else "gloo"),
             scaling_config=ScalingConfig(
                 num_workers=placement.workers,
@@ -73,16 +73,16 @@ def train_on_workers(job: MemberJob) -> Iterator[Event]:
                 worker_runtime_env={"env_vars": KEEP_FREED_MEMORY},
             ),
         )
-        for event in mailbox.messages_during(trainer.fit):
+        for event in events.during(trainer.fit):
             if isinstance(event, YelpRayError):
                 raise event
             yield event
 
 
 def _work(config: dict[str, Any]) -> None:
-    job, mailbox = ray.get(config["job"]), config["mailbox"]
+    job, events = ray.get(config["job"]), config["events"]
     try:
-        mailbox.put(0)
+        events.put(0)
     except RayActorError:
         return  # Ray has restarted a run that its caller gave up
     if job.files.record.exists():
@@ -94,9 +94,9 @@ def _work(config: dict[str, Any]) -> None:
 
     rank = train.get_context().get_world_rank()
     try:
-        for figures in Loop(job, rank, mailbox.put).run():
+        for figures in Loop(job, rank, events.put).run():
             train.report(figures)
             if rank == 0:
-                mailbox.put(figures)
+                events.put(figures)
     except YelpRayError as error:
-        mailbox.put(error)  # a retry would only meet it again
+        events.put(error)  # a retry would only meet it again

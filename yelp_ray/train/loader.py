@@ -48,7 +48,7 @@ class Pass:
 
 
 @dataclass
-class Feed:
+class Loader:
     folder: Location
     placement: Placement
     rank: int

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
-from yelp_ray.business.dev_figures import judge
+from yelp_ray.business.dev_metrics import dev_metrics
 from yelp_ray.common.errors import DivergenceError
 from yelp_ray.recipes.schema import Stage
 from yelp_ray.train.checkpoint import Checkpoint
-from yelp_ray.train.job import MemberJob
-from yelp_ray.train.loader import Batch, Feed, Pass, draw_epoch
+from yelp_ray.train.job import TrainingJob
+from yelp_ray.train.loader import Batch, Loader, Pass, draw_epoch
 from yelp_ray.vision import schedules
 from yelp_ray.vision.devices import open_device
 from yelp_ray.vision.network import PhotoClassifier, to_safetensors
@@ -26,9 +26,9 @@ PROGRESS_INTERVAL_S = 0.5
 
 
 class Loop:
-    def __init__(self, job: MemberJob, rank: int, on_photos: Callable[[int], None]) -> None:
+    def __init__(self, job: TrainingJob, rank: int, on_photos: Callable[[int], None]) -> None:
         self.job, self.recipe, self.rank = job, job.training, rank
-        self.feed = Feed(job.photos_folder, job.placement, rank)
+        self.loader = Loader(job.photos_folder, job.placement, rank)
         self.on_photos = on_photos
         self.waited_s = 0.0
         self.diverged = False
@@ -58,7 +58,7 @@ class Loop:
 
         passes = {epoch: self._passes_of(epoch) for epoch in range(len(self.state.history), len(self.job.epochs))}
         learner = None
-        with closing(self.feed.stream(list(chain(*passes.values())))) as batches:
+        with closing(self.loader.stream(list(chain(*passes.values())))) as batches:
             while not self._is_done():
                 epoch = len(self.state.history)
                 (stage, stage_epoch), (training, dev) = self.job.epochs[epoch], passes[epoch]
@@ -82,7 +82,7 @@ class Loop:
                     "frozen": stage.unfreeze == 0,
                     "image_size": training.image_size,
                     "loss": loss,
-                    **judge(probabilities, self.job.dev["business"].to_numpy(), self.job.truth).as_record(),
+                    **dev_metrics(probabilities, self.job.dev["business"].to_numpy(), self.job.truth).as_record(),
                     **pace,
                 }
                 yield self._end_epoch(figures, learner if stage_epoch + 1 < stage.epochs else None)
@@ -90,7 +90,7 @@ class Loop:
     def _passes_of(self, epoch: int) -> tuple[Pass, Pass]:
         job, size = self.job, self.job.epochs[epoch][0].image_size or self.recipe.image_size
         photos = draw_epoch(job.train, self.recipe.photos_per_business, self.recipe.seed, epoch)
-        return self.feed.training_pass(photos, size, job.batch_size), self.feed.plain_pass(
+        return self.loader.training_pass(photos, size, job.batch_size), self.loader.plain_pass(
             job.dev, size, job.dev_batch_size
         )
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from yelp_ray.business.dev_figures import is_proven_better
+from yelp_ray.business.dev_metrics import is_proven_better
 from yelp_ray.cluster.plan import Placement, Plan
 from yelp_ray.common.progress import log
 from yelp_ray.recipes.schema import Recipe, Training
@@ -18,7 +18,7 @@ from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table
 from yelp_ray.train.data import TrainingData
 from yelp_ray.train.fit_head import DevResult, FittedProbe, StoredHeadFit, probe_embeddings
-from yelp_ray.train.job import MemberFiles, MemberJob, make_job, member_files
+from yelp_ray.train.job import RunFiles, TrainingJob, make_job, run_files
 from yelp_ray.train.launch import train_with_progress
 from yelp_ray.train.pretrained import fetch_pretrained, frozen_network
 
@@ -45,8 +45,8 @@ class NetworkMaker:
         if not self.data.trains_network(recipe):
             return self._frozen(recipe).with_records([])
 
-        files = self._train_members(recipe)
-        records = [member.record.read_json() for member in files]
+        files = self._train_runs(recipe)
+        records = [run.record.read_json() for run in files]
         is_fine_tuned = any(record["fine_tuned"] for record in records)
         if recipe.has_probe and all(record["kept_epoch"] == 1 for record in records):
             return self._frozen(recipe).with_records(records)
@@ -93,26 +93,26 @@ class NetworkMaker:
             self._probes[key] = probe_embeddings(self.data, recipe, scores, part)
         return self._probes[key]
 
-    def first_probe(self, recipe: Recipe, member: Training) -> FittedProbe | None:
-        return self.probe(recipe, self._frozen(recipe), member.backbone[0]) if member.has_probe else None
+    def first_probe(self, recipe: Recipe, run: Training) -> FittedProbe | None:
+        return self.probe(recipe, self._frozen(recipe), run.backbone[0]) if run.has_probe else None
 
-    def job(self, recipe: Recipe, member: Training, placement: Placement) -> MemberJob:
-        pretrained, probe = fetch_pretrained(self.store, member), self.first_probe(recipe, member)
-        return make_job(self.store, self.data, member, pretrained, probe, placement, recipe.score_batch_size)
+    def job(self, recipe: Recipe, run: Training, placement: Placement) -> TrainingJob:
+        pretrained, probe = fetch_pretrained(self.store, run), self.first_probe(recipe, run)
+        return make_job(self.store, self.data, run, pretrained, probe, placement, recipe.score_batch_size)
 
     def _frozen(self, recipe: Recipe) -> StoredNetwork:
         return frozen_network(self.store, self.data, recipe, self._tries_int8(recipe))
 
-    def _train_members(self, recipe: Recipe) -> list[MemberFiles]:
-        members = recipe.members()
-        files = [member_files(self.store, self.data, member) for member in members]
-        unfinished = [member for member, own in zip(members, files, strict=True) if not own.record.exists()]
+    def _train_runs(self, recipe: Recipe) -> list[RunFiles]:
+        runs = recipe.training_runs()
+        files = [run_files(self.store, self.data, run) for run in runs]
+        unfinished = [run for run, own in zip(runs, files, strict=True) if not own.record.exists()]
         # All are prepared first, so that missing weights stop the run before any training.
-        for job in [self.job(recipe, member, self.plan.training()) for member in unfinished]:
+        for job in [self.job(recipe, run, self.plan.training()) for run in unfinished]:
             train_with_progress(job)
         return files
 
-    def _exported(self, recipe: Recipe, files: list[MemberFiles]) -> StoredNetwork:
+    def _exported(self, recipe: Recipe, files: list[RunFiles]) -> StoredNetwork:
         network = StoredNetwork(self.store.work_folder(f"network-{self.data.training_id(recipe)}"))
         if network.exists():
             return network

@@ -14,11 +14,11 @@ from yelp_ray.store.store import PRETRAINED, Store
 from yelp_ray.train.data import TrainingData, read_weights_file
 
 
-def fetch_pretrained(store: Store, member: Training) -> Location:
+def fetch_pretrained(store: Store, run: Training) -> Location:
     """The driver gets the weights once and leaves them in the store, where all workers find them."""
-    name, size = member.backbone[0], member.image_size
-    content = read_weights_file(member.weights) if member.weights else b""
-    sizes = sorted({size, *(stage.image_size or size for stage in member.stages)})
+    name, size = run.backbone[0], run.image_size
+    content = read_weights_file(run.weights) if run.weights else b""
+    sizes = sorted({size, *(stage.image_size or size for stage in run.stages)})
     file = store.work_folder(PRETRAINED) / f"{short_id(name, size, sizes, content_hash(content))}.safetensors"
     if file.exists():
         return file
@@ -26,8 +26,8 @@ def fetch_pretrained(store: Store, member: Training) -> Location:
     from yelp_ray.vision import backbones
     from yelp_ray.vision.network import to_safetensors
 
-    if member.weights:
-        backbone = backbones.backbone_from_file(name, size, member.weights, content)
+    if run.weights:
+        backbone = backbones.backbone_from_file(name, size, run.weights, content)
     else:
         backbone = backbones.download_backbone(name, size)
     if len(sizes) > 1 and backbones.has_fixed_size(backbone):
@@ -45,7 +45,7 @@ def frozen_network(store: Store, data: TrainingData, recipe: Recipe, try_int8: b
         if network.exists() and network.card.get("frozen") == origin:
             return network
 
-    pretrained = {member.backbone[0]: fetch_pretrained(store, member) for member in recipe.members()}
+    pretrained = {run.backbone[0]: fetch_pretrained(store, run) for run in recipe.training_runs()}
     for model in models:
         if _embeds_as(model, origin, pretrained):
             return model.network.with_card(frozen=origin)

@@ -43,7 +43,7 @@ def make_model(maker: NetworkMaker, recipe: Recipe, also_score: pd.Index | None 
     if model.exists():
         return Trained(model, is_new=False)
 
-    maker.store.note_work()
+    maker.store.mark_work_in_use()
     network = maker.network(recipe)
     maker.scores(network, data.photos.append([] if also_score is None else also_score).unique())
     fit = maker.head_fit(recipe, network, data)

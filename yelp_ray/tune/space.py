@@ -36,7 +36,7 @@ class Range:
 class Space:
     choices: dict[str, list[Any]]
     ranges: dict[str, Range]
-    finishes: dict[str, list[Any]]
+    post_training_choices: dict[str, list[Any]]
     """Keys that act after training. They are all tried on the winner."""
 
     @classmethod
@@ -49,7 +49,7 @@ class Space:
             if key in fixed:
                 continue
             if isinstance(values, list) and values:
-                (space.finishes if key in _AFTER_TRAINING else space.choices)[key] = values
+                (space.post_training_choices if key in _AFTER_TRAINING else space.choices)[key] = values
             elif key in _AFTER_TRAINING:
                 raise InputError(f"{file}: {key} takes a list of choices.")
             else:
@@ -74,8 +74,11 @@ class Space:
             trials.append(trial)
         return trials
 
-    def finishings(self) -> list[Settings]:
-        return [dict(zip(self.finishes, values, strict=True)) for values in product(*self.finishes.values())]
+    def post_training_grid(self) -> list[Settings]:
+        return [
+            dict(zip(self.post_training_choices, values, strict=True))
+            for values in product(*self.post_training_choices.values())
+        ]
 
 
 def _read_range(where: str, values: Any) -> Range:

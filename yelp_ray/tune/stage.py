@@ -13,7 +13,7 @@ from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
 from yelp_ray.store.store import Store
 from yelp_ray.train.data import TrainingData
-from yelp_ray.train.job import member_files
+from yelp_ray.train.job import run_files
 from yelp_ray.train.networks import NetworkMaker
 from yelp_ray.train.stage import Trained, make_model, say_fine_tuning_is_skipped
 from yelp_ray.tune.space import Settings, Space
@@ -31,18 +31,18 @@ class Tuned:
 def tune(
     store: Store, catalog: Catalog, recipe_with: Callable[[Settings], Recipe], space: Space, count: int, plan: Plan
 ) -> Tuned:
-    data, drawn, finishings = TrainingData.of(catalog), space.trials(count), space.finishings()
+    data, drawn, grid = TrainingData.of(catalog), space.trials(count), space.post_training_grid()
     maker = NetworkMaker(store, data, plan)
-    folder = store.work_folder(f"tune-{short_id(data.member_id(recipe_with({}).members()[0]), repr(space))}")
+    folder = store.work_folder(f"tune-{short_id(data.run_id(recipe_with({}).training_runs()[0]), repr(space))}")
     if data.is_too_small_to_fine_tune(first := recipe_with(drawn[0])):
         say_fine_tuning_is_skipped(data, first)
 
-    store.note_work()
+    store.mark_work_in_use()
     trials: dict[str, Trial] = {}
     for settings in drawn:
-        # An ensemble is judged by its first member. The winner's others are trained afterwards.
-        recipe = data.feasible(recipe_with(settings | finishings[0])).first_member_alone()
-        files = member_files(store, data, recipe.members()[0])
+        # An ensemble is judged by its first run. The winner's others are trained afterwards.
+        recipe = data.feasible(recipe_with(settings | grid[0])).first_run_alone()
+        files = run_files(store, data, recipe.training_runs()[0])
         trial = trials.setdefault(
             files.folder.name, Trial(settings, recipe, files, folder / f"{files.folder.name}.json")
         )
@@ -50,7 +50,7 @@ def tune(
     trials_run = _run_pending(maker, list(trials.values()), folder)
 
     ranked = _ranked(maker, list(trials.values()))
-    options = [ranked[0].settings | finishing for finishing in finishings]
+    options = [ranked[0].settings | settings for settings in grid]
     finalists = [(make_model(maker, data.feasible(recipe_with(settings))), settings) for settings in options]
     winner, settings = max(finalists, key=lambda finalist: finalist[0].model.card["dev_f1"])
     leaderboard = [trial.as_row() for trial in ranked]
@@ -68,7 +68,7 @@ def _run_pending(maker: NetworkMaker, trials: list[Trial], folder: Location) -> 
 
     if trained := [trial for trial in pending if trial.status == "pending"]:
         at_once, placement = maker.plan.trials(len(trained))
-        jobs = [(trial, maker.job(trial.recipe, trial.recipe.members()[0], placement)) for trial in trained]
+        jobs = [(trial, maker.job(trial.recipe, trial.recipe.training_runs()[0], placement)) for trial in trained]
         log.info("tune: %d of %d trials to run, %d at a time, each on %s", len(jobs), len(trials), at_once, placement)
         placement.wait_for_room()
         run_trials(jobs, [trial for trial in trials if trial.status != "pending"], placement, at_once, folder)

@@ -11,14 +11,14 @@ import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
-from yelp_ray.cluster.events import Mailbox, open_mailbox
+from yelp_ray.cluster.events import EventQueue, open_event_queue
 from yelp_ray.cluster.plan import Placement
 from yelp_ray.cluster.private_ray import environment
 from yelp_ray.common.errors import DivergenceError, message_of
 from yelp_ray.common.progress import log, track
 from yelp_ray.recipes.schema import Recipe
 from yelp_ray.store.location import Location
-from yelp_ray.train.job import MemberFiles, MemberJob
+from yelp_ray.train.job import RunFiles, TrainingJob
 
 METRIC = "business_f1"
 HALVING = 2
@@ -35,7 +35,7 @@ _TUNE_ENVIRONMENT = {
 class Trial:
     settings: dict[str, Any]
     recipe: Recipe
-    files: MemberFiles
+    files: RunFiles
     state_file: Location
     status: str = "pending"
     """Then `finished`, `stopped` (by ASHA), or `failed: ` and the reason."""
@@ -102,15 +102,15 @@ class _Recorder(tune.Callback):
 
 
 def run_trials(
-    pending: list[tuple[Trial, MemberJob]], ended: list[Trial], placement: Placement, at_once: int, folder: Location
+    pending: list[tuple[Trial, TrainingJob]], ended: list[Trial], placement: Placement, at_once: int, folder: Location
 ) -> None:
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     trials, jobs = map(list, zip(*pending, strict=True))
     is_alone = placement.workers == 1
     # A trial of several workers is only their driver. Were it to reserve a CPU, they could wait for it for ever.
     resources = placement.resources if is_alone else {"memory": 1 << 20}
-    with open_mailbox() as mailbox, environment(_TUNE_ENVIRONMENT):
-        trainable = tune.with_parameters(_run_trial, jobs=[ray.put(job) for job in jobs], mailbox=mailbox)
+    with open_event_queue() as events, environment(_TUNE_ENVIRONMENT):
+        trainable = tune.with_parameters(_run_trial, jobs=[ray.put(job) for job in jobs], events=events)
         tuner = tune.Tuner(
             tune.with_resources(trainable, tune.PlacementGroupFactory([resources])),
             param_space={"number": tune.grid_search(list(range(len(jobs))))},
@@ -131,14 +131,14 @@ def run_trials(
         )
 
         with track("tune", sum(job.photo_passes for job in jobs)) as advance:
-            for photos in mailbox.messages_during(tuner.fit):
+            for photos in events.during(tuner.fit):
                 advance(photos)
 
 
 class _ResumingScheduler(ASHAScheduler):
     """Knows the epochs of earlier attempts, so that trials compete as if the search had never stopped."""
 
-    def __init__(self, jobs: list[MemberJob], pending: list[Trial], ended: list[Trial]) -> None:
+    def __init__(self, jobs: list[TrainingJob], pending: list[Trial], ended: list[Trial]) -> None:
         epochs = max(len(job.epochs) for job in jobs)
         # A probe does not depend on the learning rate, so where there is time, the first cut comes after it.
         grace = 2 if epochs > 2 and any(job.training.stages[0].probe for job in jobs) else 1
@@ -156,26 +156,26 @@ class _ResumingScheduler(ASHAScheduler):
             self.on_trial_result(None, trial, figures)
 
 
-def _run_trial(config: dict[str, int], jobs: list[ray.ObjectRef], mailbox: Mailbox) -> None:
-    job: MemberJob = ray.get(jobs[config["number"]])
+def _run_trial(config: dict[str, int], jobs: list[ray.ObjectRef], events: EventQueue) -> None:
+    job: TrainingJob = ray.get(jobs[config["number"]])
     try:
-        for figures in _epochs(job, mailbox):
+        for figures in _epochs(job, events):
             tune.report({"epoch": figures["epoch"], METRIC: figures[METRIC], "figures": figures})
     except DivergenceError as error:
         tune.report({"failure": str(error)})
 
 
-def _epochs(job: MemberJob, mailbox: Mailbox) -> Iterator[dict[str, Any]]:
+def _epochs(job: TrainingJob, events: EventQueue) -> Iterator[dict[str, Any]]:
     if job.placement.workers == 1:
         from yelp_ray.train.loop import Loop
 
-        yield from Loop(job, rank=0, on_photos=mailbox.put).run()
+        yield from Loop(job, rank=0, on_photos=events.put).run()
         return
 
     from yelp_ray.train.launch import train_on_workers
 
     for event in train_on_workers(job):
         if isinstance(event, int):
-            mailbox.put(event)
+            events.put(event)
         else:
             yield event

@@ -6,7 +6,7 @@ from yelp_ray.common.errors import InputError
 from yelp_ray.common.lookup import is_among
 from yelp_ray.common.progress import log
 from yelp_ray.ingest.sources.photo_files import photos_among
-from yelp_ray.ingest.sources.source import Hints, Source
+from yelp_ray.ingest.sources.source import ReadOptions, Source
 from yelp_ray.ingest.sources.truth import own_truth
 from yelp_ray.store.location import Location
 from yelp_ray.store.store import STORE_CARD
@@ -16,7 +16,7 @@ WRAPPERS = ("photos", "images", "pictures", "businesses")
 _HIDDEN = r"(?:^|/)(?:\.|(?:__MACOSX|@eaDir)(?:/|$))"
 
 
-def read_folders(root: Location, labels: Location | None, hints: Hints) -> Source:
+def read_folders(root: Location, labels: Location | None, options: ReadOptions) -> Source:
     entries = root.entries(recursive=True)
     inner = pd.Series([entry.path for entry in entries], dtype="str").str.removeprefix(f"{root.path}/")
     is_file, top = pd.Series([entry.is_file for entry in entries], dtype=bool), _top_folder(inner)
@@ -34,7 +34,7 @@ def read_folders(root: Location, labels: Location | None, hints: Hints) -> Sourc
     owners = _top_folder(paths)
     if owners.nunique() == 1 and (paths.str.count("/") > 1).all():
         if owners[0].lower() in WRAPPERS:
-            return read_folders(root / owners[0], labels, hints)
+            return read_folders(root / owners[0], labels, options)
         raise InputError(
             f"All photos are in subfolders of {root / owners[0]}. If those are the businesses, give it as DATA. "
             "If it is one business, move its photos up into it."
@@ -49,7 +49,7 @@ def read_folders(root: Location, labels: Location | None, hints: Hints) -> Sourc
         )
     links = files[["photo_id", "file"]].assign(business_id=_as_typed(owners))
     businesses = _as_typed(top[is_shown & (is_inside | ~is_file)])
-    return Source(root, own_truth(labels, businesses, hints), links, files.assign(archive=""))
+    return Source(root, own_truth(labels, businesses, options), links, files.assign(archive=""))
 
 
 def _top_folder(paths: pd.Series) -> pd.Series:

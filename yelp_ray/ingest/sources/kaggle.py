@@ -10,7 +10,7 @@ from yelp_ray.ingest.parsing.archives import ARCHIVE_SUFFIXES
 from yelp_ray.ingest.parsing.labels import YELP_LABELS, read_labels
 from yelp_ray.ingest.parsing.tables import read_table, refuse_first
 from yelp_ray.ingest.sources.photo_files import attach_files
-from yelp_ray.ingest.sources.source import Hints, Source
+from yelp_ray.ingest.sources.source import ReadOptions, Source
 from yelp_ray.ingest.sources.truth import with_businesses
 from yelp_ray.store.location import Location
 
@@ -50,17 +50,17 @@ def is_in(root: Location) -> bool:
     return _Download(root).has_any(TRAIN_LINKS, TRAIN_PHOTOS, TEST_LINKS, TEST_PHOTOS)
 
 
-def read_kaggle(root: Location, hints: Hints) -> Source:
+def read_kaggle(root: Location, options: ReadOptions) -> Source:
     """Read the training side, the test side or both. A side that is there must be whole."""
     download = _Download(root)
     truth = pd.DataFrame(index=pd.Index([], dtype="str"), columns=list(YELP_LABELS), dtype="float32")
     sides = []
 
-    if hints.labels or download.has_any(LABELS, TRAIN_LINKS, TRAIN_PHOTOS):
-        labels = hints.labels or download.require(LABELS)
-        truth = read_labels(labels, hints.label_names, expect_yelp=True, renamed=hints.columns)
+    if options.labels or download.has_any(LABELS, TRAIN_LINKS, TRAIN_PHOTOS):
+        labels = options.labels or download.require(LABELS)
+        truth = read_labels(labels, options.label_names, expect_yelp=True, renamed=options.columns)
         file = download.require(TRAIN_LINKS)
-        links = read_table(file, ["photo_id", "business_id"], renamed=hints.columns)
+        links = read_table(file, ["photo_id", "business_id"], renamed=options.columns)
         refuse_first(
             file,
             links[~is_among(links["business_id"], truth.index)],
@@ -71,10 +71,10 @@ def read_kaggle(root: Location, hints: Hints) -> Source:
     unlabelled = pd.Series(dtype="str")
     if download.has_any(TEST_LINKS, TEST_PHOTOS, TEST_BUSINESSES):
         file = download.require(TEST_LINKS)
-        links = read_table(file, ["photo_id", "business_id"], renamed=hints.columns)
+        links = read_table(file, ["photo_id", "business_id"], renamed=options.columns)
         listings = {file: links}
         if listing := download.find(TEST_BUSINESSES):
-            listings[listing] = read_table(listing, ["business_id"], renamed=hints.columns)
+            listings[listing] = read_table(listing, ["business_id"], renamed=options.columns)
         for file, rows in listings.items():
             refuse_first(
                 file,

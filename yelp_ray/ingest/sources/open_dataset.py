@@ -15,7 +15,7 @@ from yelp_ray.ingest.parsing.archives import ARCHIVE_SUFFIXES, read_members
 from yelp_ray.ingest.parsing.labels import YELP_LABELS
 from yelp_ray.ingest.parsing.tables import MAX_TABLE_BYTES, check_size
 from yelp_ray.ingest.sources.photo_files import attach_files
-from yelp_ray.ingest.sources.source import Hints, Source
+from yelp_ray.ingest.sources.source import ReadOptions, Source
 from yelp_ray.ingest.sources.truth import own_truth, with_businesses
 from yelp_ray.store.location import Location
 
@@ -46,7 +46,7 @@ def is_in(root: Location) -> bool:
     )
 
 
-def read_open_dataset(root: Location, hints: Hints) -> Source:
+def read_open_dataset(root: Location, options: ReadOptions) -> Source:
     files = _files(root)
     # Each list is near the start of its own archive, and the other archive is gigabytes long.
     photos_first = sorted(files, key=lambda file: "photo" not in file.name.lower())
@@ -58,17 +58,17 @@ def read_open_dataset(root: Location, hints: Hints) -> Source:
     labels = {}
     if found := _find(photos_first[::-1], BUSINESS_LISTS):
         records = _records(*found, "business_id")
-        labels = {r["business_id"]: _labels_of(r) for r in records if hints.all_businesses or _is_restaurant(r)}
-    elif not hints.all_businesses:
+        labels = {r["business_id"]: _labels_of(r) for r in records if options.all_businesses or _is_restaurant(r)}
+    elif not options.all_businesses:
         raise InputError(
             f"{root} holds no {BUSINESS_LISTS[0]}, which says what is a restaurant. Add it, or give --all-businesses."
         )
     truth = pd.DataFrame(list(labels.values()), pd.Index(list(labels), dtype="str"), YELP_LABELS, dtype="float32")
-    if not hints.all_businesses:
+    if not options.all_businesses:
         links = links[is_among(links["business_id"], truth.index)]
     truth = with_businesses(truth, links["business_id"])
-    if hints.labels:
-        truth = own_truth(hints.labels, truth.index.to_series(), hints)
+    if options.labels:
+        truth = own_truth(options.labels, truth.index.to_series(), options)
     return Source(root, truth, *attach_files(links, photos))
 
 

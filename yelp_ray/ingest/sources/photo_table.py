@@ -21,7 +21,7 @@ from yelp_ray.ingest.parsing.tables import (
     roles_of,
 )
 from yelp_ray.ingest.sources.photo_files import MISSING, stamp_of
-from yelp_ray.ingest.sources.source import Hints, Source
+from yelp_ray.ingest.sources.source import ReadOptions, Source
 from yelp_ray.ingest.sources.truth import own_truth
 from yelp_ray.store.location import S3_SCHEME, Location, bucket_of
 
@@ -30,17 +30,17 @@ ROWS_AT_ONCE = 16
 LISTINGS_AT_ONCE = 16
 
 
-def read_photo_table(root: Location, tables: list[Location], labels: Location | None, hints: Hints) -> Source:
+def read_photo_table(root: Location, tables: list[Location], labels: Location | None, options: ReadOptions) -> Source:
     rows = pd.concat(
-        [_read_part(part, table.parent, hints.columns) for table in tables for part in parts_of(table)],
+        [_read_part(part, table.parent, options.columns) for table in tables for part in parts_of(table)],
         ignore_index=True,
     )
     files = rows.drop(columns="business_id").sort_values("photo_id").drop_duplicates("file", ignore_index=True)
     is_loose = files["archive"] == ""
     files.loc[is_loose, "stamp"] = _stamps(files.loc[is_loose, "file"])
-    truth = own_truth(labels, rows["business_id"], hints)
+    truth = own_truth(labels, rows["business_id"], options)
     links = rows[[*KEYS, "file"]].drop_duplicates()
-    return Source(root, truth, links, files, unpack=partial(_photos_in_parquet, renamed=hints.columns))
+    return Source(root, truth, links, files, unpack=partial(_photos_in_parquet, renamed=options.columns))
 
 
 def _read_part(part: Location, folder: Location, renamed: Mapping[str, str]) -> pd.DataFrame:

@@ -14,7 +14,7 @@ Unpack = Callable[[Location, Container[str]], Iterator[tuple[str, bytes]]]
 
 
 @dataclass(frozen=True)
-class Hints:
+class ReadOptions:
     """What the user tells us that the files do not."""
 
     labels: Location | None = None

@@ -7,15 +7,15 @@ import pandas as pd
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.progress import log
 from yelp_ray.ingest.parsing.labels import read_labels
-from yelp_ray.ingest.sources.source import Hints
+from yelp_ray.ingest.sources.source import ReadOptions
 from yelp_ray.store.location import Location
 
 
-def own_truth(file: Location | None, businesses: pd.Series, hints: Hints) -> pd.DataFrame:
+def own_truth(file: Location | None, businesses: pd.Series, options: ReadOptions) -> pd.DataFrame:
     """The labels of a source whose table of labels is optional, and need not have every business."""
     if file is None:
         return with_businesses(pd.DataFrame(index=pd.Index([], dtype="str"), dtype="float32"), businesses)
-    truth = read_labels(file, hints.label_names, renamed=hints.columns)
+    truth = read_labels(file, options.label_names, renamed=options.columns)
     log.info("ingest: the labels are %s", ", ".join(truth.columns))
 
     def loosely(name: str) -> str:

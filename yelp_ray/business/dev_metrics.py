@@ -13,7 +13,7 @@ PROOF_STANDARD_ERRORS = 2.0
 
 
 @dataclass
-class DevFigures:
+class DevMetrics:
     loss: float
     photo_f1: float
     business_f1: float
@@ -34,7 +34,7 @@ class DevFigures:
         }
 
 
-def judge(probabilities: np.ndarray, business: np.ndarray, truth: np.ndarray) -> DevFigures:
+def dev_metrics(probabilities: np.ndarray, business: np.ndarray, truth: np.ndarray) -> DevMetrics:
     """`business` is each photo's row in `truth`. Each F1 is taken at its best single threshold."""
 
     def decide(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -45,7 +45,7 @@ def judge(probabilities: np.ndarray, business: np.ndarray, truth: np.ndarray) ->
     pooled = reduce_bags(business, photos, probabilities, "mean")
     business_truth = truth[pooled.bags]
     decisions = decide(pooled.values, business_truth)
-    return DevFigures(
+    return DevMetrics(
         loss=float(losses.mean()),
         photo_f1=mean_f1(decide(probabilities, photo_truth), photo_truth),
         business_f1=mean_f1(decisions, business_truth),
