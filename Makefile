@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint format
+.PHONY: setup demo quick test lint format
 
 setup: .venv/.installed
 
@@ -12,6 +12,9 @@ setup: .venv/.installed
 
 demo: setup
 	$(BIN)/yelp-ray demo
+
+quick: setup
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not ray" --quiet
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 20

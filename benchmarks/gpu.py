@@ -24,8 +24,9 @@ from torchvision import transforms
 
 from yelp_ray.vision.devices import open_device
 from yelp_ray.vision.engine import DecodingPipeline
-from yelp_ray.vision.images import decode, decode_augmented, uncropped_size
+from yelp_ray.vision.images import decode, decode_augmented
 from yelp_ray.vision.network import PhotoClassifier, ScoringNetwork
+from yelp_ray.vision.sizes import uncropped_size
 from yelp_ray.vision.step import Learner, masked_loss
 from yelp_ray.vision.torch_engine import TorchEngine
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from yelp_ray.ingest.parsing.labels import YELP_LABELS, read_labels
+from yelp_ray.common.defaults import YELP_LABELS
+from yelp_ray.ingest.parsing.labels import read_labels
 from yelp_ray.ingest.sources import kaggle
 from yelp_ray.store.location import Location
 

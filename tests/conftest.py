@@ -27,7 +27,8 @@ os.environ.update(
     OMP_WAIT_POLICY="passive",  # spinning threads crawl when Ray's processes want the same cores
 )
 
-from helpers import QUICK  # noqa: E402
+import ray  # noqa: E402
+from helpers import FROZEN, QUICK  # noqa: E402
 from s3_server import S3Server  # noqa: E402
 
 import yelp_ray  # noqa: E402
@@ -38,6 +39,25 @@ from yelp_ray.store.location import Location  # noqa: E402
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
+
+
+SERVER_FIXTURES = {"cluster", "three_nodes", "released_run", "s3_server", "browser"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make quick` leaves out the tests that need Ray or another server."""
+    for item in items:
+        if SERVER_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.ray)
+
+
+@pytest.fixture(autouse=True)
+def _no_ray_unless_marked(request, monkeypatch):
+    """Whatever ran before it, an unmarked test works as if no Ray were up, and fails if it would start one."""
+    if not request.node.get_closest_marker("ray"):
+        monkeypatch.setattr(ray, "is_initialized", lambda: False)
+        monkeypatch.setattr(ray, "init", lambda **_: pytest.fail("this test needs the `cluster` fixture"))
 
 
 def pytest_unconfigure():
@@ -77,17 +97,33 @@ def synthetic(shared_folder):
     return folder
 
 
-@pytest.fixture(scope="session")
-def first_run(cluster, synthetic, shared_folder):
-    """The summary of one whole run. Tests that change its store take `store`."""
-    folder, record = shared_folder / "first-run", shared_folder / "first-run.json"
+def run_once(synthetic, folder, settings):
+    record = Path(f"{folder}.json")
     with FileLock(f"{folder}.lock"):
         if not record.exists():
             summary = yelp_ray.run(
-                synthetic, folder / "store", recipe="fast", settings=QUICK, output=folder / "out.csv"
+                synthetic, folder / "store", recipe="fast", settings=settings, output=folder / "out.csv"
             )
             record.write_text(json.dumps(summary.as_dict()))
     return Summary(**json.loads(record.read_text()))
+
+
+@pytest.fixture(scope="session")
+def first_run(cluster, synthetic, shared_folder):
+    """The summary of one whole run on Ray, with fine-tuning. Tests that change its store take `store`."""
+    return run_once(synthetic, shared_folder / "first-run", QUICK)
+
+
+@pytest.fixture(scope="session")
+def frozen_run(synthetic, shared_folder):
+    """A run that is too small to start Ray. Tests that change its store take `frozen_store`."""
+    return run_once(synthetic, shared_folder / "frozen-run", FROZEN)
+
+
+@pytest.fixture
+def frozen_store(frozen_run, tmp_path):
+    """Without its work folder, as after `gc`."""
+    return Path(shutil.copytree(frozen_run.store, tmp_path / "store", ignore=shutil.ignore_patterns("work")))
 
 
 @pytest.fixture

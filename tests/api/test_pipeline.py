@@ -13,7 +13,7 @@ from yelp_ray.business.metrics import mean_f1
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.hashing import content_hash
 from yelp_ray.predict import groupby as pooling
-from yelp_ray.predict.stage import decisions_of
+from yelp_ray.predict.outputs import decisions_of
 from yelp_ray.recipes import load_recipe
 from yelp_ray.score import stage as scoring
 from yelp_ray.store.photos import locate

@@ -9,8 +9,9 @@ from sklearn import metrics as sklearn
 
 from yelp_ray.business import metrics
 from yelp_ray.business.split import split_businesses
+from yelp_ray.common.defaults import YELP_LABELS
 from yelp_ray.common.errors import InputError
-from yelp_ray.ingest.parsing.labels import YELP_LABELS, read_labels
+from yelp_ray.ingest.parsing.labels import read_labels
 from yelp_ray.store.location import Location
 
 pairs_of_matrices = st.tuples(st.just(2), st.integers(1, 12), st.integers(2, 5)).flatmap(lambda s: arrays(bool, s))

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from helpers import cli, jpeg, write_source
 
+import yelp_ray
+
 REPOSITORY = Path(__file__).parents[2]
 
 
@@ -42,7 +44,8 @@ def test_bad_input_gets_one_message_and_exit_2(tmp_path, table, flags, message):
     assert_refused(cli("run", data, "--store", tmp_path / "store", "--json", *flags), message)
 
 
-def test_an_unreachable_hub_gets_one_message_and_exit_2(store, tmp_path):
+def test_an_unreachable_hub_gets_one_message_and_exit_2(synthetic, tmp_path):
+    store = yelp_ray.ingest(synthetic, tmp_path / "store").store
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         env = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "HF_HOME": str(tmp_path / "empty")}
@@ -57,6 +60,7 @@ def test_json_is_all_of_standard_output(first_run):
     assert summary["predictions_current"] and summary["mean_f1"] == first_run.mean_f1
 
 
+@pytest.mark.ray
 def test_the_demo_runs_from_an_installed_wheel(tmp_path):
     source = tmp_path / "source"
     shutil.copytree(REPOSITORY / "yelp_ray", source / "yelp_ray", ignore=shutil.ignore_patterns("__pycache__"))

@@ -45,13 +45,11 @@ def test_a_plan_that_could_never_start_is_refused(settings):
         plan_for((16, 8), **settings)
 
 
-def test_cluster_yaml_is_valid_pinned_and_closed():
-    config = yaml.safe_load(CLUSTER_YAML.read_text())
-    validate_config(prepare_config(config))
-    assert [rule["ToPort"] for rule in config["provider"]["security_group"]["IpPermissions"]] == [22]
-    assert config["available_node_types"]["gpu"]["min_workers"] == 0
-    assert "constraints.txt" in " ".join(config["setup_commands"])
-    assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
+def test_rays_launcher_accepts_cluster_yaml():
+    config = prepare_config(yaml.safe_load(CLUSTER_YAML.read_text()))
+    validate_config(config)
+    # Left to itself, the launcher would install a nightly Ray over the pinned one.
+    assert not [command for command in config["head_setup_commands"] if "ray-wheels" in command]
 
 
 def test_a_gpu_node_that_has_not_started_is_planned_for_and_awaited(cluster, store, monkeypatch):

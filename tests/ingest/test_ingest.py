@@ -63,7 +63,7 @@ def test_kaggles_download_as_it_comes(cluster, data, tmp_path, packed, monkeypat
     assert not list(tmp_path.parent.glob("**/outside.jpg"))
 
 
-def test_a_second_ingest_reads_only_what_changed(cluster, data, tmp_path):
+def test_a_second_ingest_reads_only_what_changed(data, tmp_path):
     store = tmp_path / "store"
     yelp_ray.ingest(data, store, max_rejected_share=0.5)
     before = sorted(store.rglob("*"))
@@ -77,13 +77,13 @@ def test_a_second_ingest_reads_only_what_changed(cluster, data, tmp_path):
 
 
 @pytest.mark.parametrize("limit", [0.05, 0.2], ids=["missing files", "unreadable files"])
-def test_too_many_rejects_commit_nothing(cluster, data, tmp_path, limit):
+def test_too_many_rejects_commit_nothing(data, tmp_path, limit):
     with pytest.raises(InputError, match="of 7 photos cannot be read"):
         yelp_ray.ingest(data, tmp_path / "store", max_rejected_share=limit)
     assert [file.name for file in (tmp_path / "store").rglob("*.*")] == ["store.json"]
 
 
-def test_an_archive_that_was_cut_short_is_refused(cluster, data, tmp_path):
+def test_an_archive_that_was_cut_short_is_refused(data, tmp_path):
     pack(data)
     (data / "test_photos.tgz").write_bytes((data / "test_photos.tgz").read_bytes()[:-200])
     with pytest.raises(InputError, match=r"^\S+test_photos.tgz is damaged or cut short"):
@@ -91,7 +91,7 @@ def test_an_archive_that_was_cut_short_is_refused(cluster, data, tmp_path):
 
 
 @pytest.mark.parametrize("table", ["photos", "files", "links", "businesses"])
-def test_a_stop_before_any_commit_leaves_the_old_data_whole(cluster, data, tmp_path, monkeypatch, table):
+def test_a_stop_before_any_commit_leaves_the_old_data_whole(data, tmp_path, monkeypatch, table):
     store = tmp_path / "store"
     yelp_ray.ingest(data, store, max_rejected_share=0.5)
     old = photos_by_business(store)
@@ -165,7 +165,7 @@ def test_a_store_from_a_newer_release_is_refused(tmp_path):
         Store.open(tmp_path)
 
 
-def test_the_real_sample(cluster, real_data, tmp_path):
+def test_the_real_sample(real_data, tmp_path):
     summary = yelp_ray.ingest(real_data / "kaggle-sample", tmp_path)
     assert (summary.files_read, summary.businesses, summary.businesses_labelled, summary.rejects) == (1232, 432, 372, 0)
     assert {"04944", "5e890"} <= set(Catalog.open(Location.parse(tmp_path)).truth.index)
@@ -198,7 +198,7 @@ def test_a_stray_name_that_is_not_text_is_ignored(data):
     assert len(read_kaggle(Location.parse(data), ReadOptions()).files) == 7
 
 
-def test_losing_the_training_links_is_refused_though_they_are_few_among_all(cluster, data, tmp_path):
+def test_losing_the_training_links_is_refused_though_they_are_few_among_all(data, tmp_path):
     write_source(data, {n: jpeg(n) for n in range(20, 50)}, [(n, "big") for n in range(20, 50)])
     yelp_ray.ingest(data, tmp_path / "store", max_rejected_share=0.5)
     (data / "train_photo_to_biz_ids.csv").write_text("photo_id,business_id\n")

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from yelp_ray.common.defaults import YELP_LABELS
 from yelp_ray.common.errors import InputError
-from yelp_ray.ingest.parsing.labels import YELP_LABELS, read_labels
+from yelp_ray.ingest.parsing.labels import read_labels
 from yelp_ray.predict.outputs import write_label_sets, write_workbook
 from yelp_ray.store.location import Location
 

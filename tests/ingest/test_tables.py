@@ -5,9 +5,10 @@ import zipfile
 import numpy as np
 import pytest
 
+from yelp_ray.common.defaults import YELP_LABELS
 from yelp_ray.common.errors import InputError
 from yelp_ray.ingest.parsing import tables
-from yelp_ray.ingest.parsing.labels import YELP_LABELS, read_labels
+from yelp_ray.ingest.parsing.labels import read_labels
 from yelp_ray.store.location import Location
 
 CLEAN = "business_id,labels\n04944,1 2\n5e890,\nNA,0 8\ncafé,3\n"

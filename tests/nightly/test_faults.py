@@ -28,7 +28,8 @@ from helpers import (
 from s3_server import ACCESS_KEY
 
 import yelp_ray
-from yelp_ray.common.errors import InputError, message_of
+from yelp_ray.common.errors import ConflictError, InputError, message_of
+from yelp_ray.ingest import stage as ingesting
 from yelp_ray.score import stage as scoring
 from yelp_ray.store.store import Store
 
@@ -98,15 +99,19 @@ def test_the_driver_is_killed_at_several_points_of_a_night(store, tonight):
     assert_no_row_lost_or_doubled(store)
 
 
-def test_two_nights_at_once(store, tonight):
-    with ThreadPoolExecutor(2) as threads:
-        nights = [threads.submit(cli, "rescore", tonight, "--store", store) for _ in range(2)]
-        while not all(night.done() for night in nights):
-            assert published(store) in (122, 152)
-            time.sleep(0.5)
-    results = [night.result() for night in nights]
-    assert any(result.returncode == 0 for result in results)
-    assert all(result.returncode == 0 or "error: Another run" in result.stderr for result in results)
+@pytest.mark.parametrize("stage", [ingesting, scoring], ids=["ingest", "score"])
+def test_two_nights_at_once(store, tonight, monkeypatch, stage):
+    """A second night runs from start to end just before the first would commit."""
+    commit, others = stage._commit, []
+
+    def overtaken(*arguments):
+        others.append(cli("rescore", tonight, "--store", store))
+        return commit(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(ConflictError, match="Another run changed"):
+        patch.setattr(stage, "_commit", overtaken)
+        yelp_ray.rescore(tonight, store)
+    assert [other.returncode for other in others] == [0] and published(store) == 152
     assert_no_row_lost_or_doubled(store)
     assert yelp_ray.rescore(tonight, store).photos_scored == 0
 

@@ -14,6 +14,7 @@ from yelp_ray.business.pooling import Pooled
 from yelp_ray.common.errors import ConflictError, InputError
 from yelp_ray.common.hashing import content_hash
 from yelp_ray.ingest import stage as ingesting
+from yelp_ray.nightly import stage as nightly
 from yelp_ray.predict import stage as predicting
 from yelp_ray.score import stage as scoring
 from yelp_ray.store.store import Store
@@ -164,7 +165,7 @@ def test_a_night_that_a_promotion_overtakes_does_not_pass_for_ok(synthetic, stor
     serving = Store.open(store).model()
     shutil.copytree(serving.folder.path, store / "models" / "other")
     score = scoring.score
-    monkeypatch.setattr(scoring, "score", lambda *arguments: (yelp_ray.promote("other", store), score(*arguments))[1])
+    monkeypatch.setattr(nightly, "score", lambda *arguments: (yelp_ray.promote("other", store), score(*arguments))[1])
     with pytest.raises(ConflictError, match="promoted during this run"):
         yelp_ray.rescore(synthetic, store)
     assert latest_record(store)["status"] == "failed"

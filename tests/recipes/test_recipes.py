@@ -59,11 +59,17 @@ def test_epoch_plans():
     def plan(recipe, businesses):
         return [(stage.image_size, 0 if stage.probe else stage.unfreeze) for stage, _ in recipe.epoch_plan(businesses)]
 
-    assert plan(load_recipe("progressive"), 9) == [(224, 0)] * 5 + [(224, 1)] * 7 + [(299, 0)] * 5 + [(299, 1)] * 7
+    stages = "stages=[{probe: true}, {image_size: 64, unfreeze: 0.5, epochs: 2}, {epochs: 9}]"
+    assert plan(with_settings(stages), 600) == [(None, 0), (64, 0.5), (64, 0.5), *[(None, 1)] * 3]
     assert [len(plan(load_recipe(), businesses)) for businesses in (30, 450, 1500)] == [2, 3, 7]
     assert [len(plan(with_settings(f"epochs={epochs}"), 30)) for epochs in (0, 9)] == [1, 10]
 
 
 def test_ensembles_have_independent_members():
-    assert [member.seed for member in load_recipe("paper-ensemble").training_runs()] == [0, 1, 2]
-    assert len({member.backbone[0] for member in load_recipe("progressive-ensemble").training_runs()}) == 3
+    runs = with_settings("backbone=resnet18,resnet34", "runs=2", "seed=5").training_runs()
+    assert [(*run.backbone, run.seed) for run in runs] == [
+        ("resnet18", 5),
+        ("resnet18", 6),
+        ("resnet34", 5),
+        ("resnet34", 6),
+    ]

@@ -18,7 +18,7 @@ from source_forms import as_folders, rows_and_truth
 import yelp_ray
 from yelp_ray.common.errors import InputError
 from yelp_ray.report.explanation import explain_business
-from yelp_ray.report.page import photos_shown
+from yelp_ray.store.location import Location
 from yelp_ray.store.store import Store
 
 MARKUP, ODD_ID = "<b>x</b>", "-<img src=x onerror=alert(1)>"
@@ -26,7 +26,7 @@ MARKUP, ODD_ID = "<b>x</b>", "-<img src=x onerror=alert(1)>"
 
 @pytest.fixture(scope="module")
 @training_in_this_process()
-def own_run(cluster, synthetic, tmp_path_factory):
+def own_run(synthetic, tmp_path_factory):
     """Forty labels of the user's own, a third of the answers unknown, and one label never known."""
     folder = tmp_path_factory.mktemp("own")
     rows, yelps = rows_and_truth(synthetic)
@@ -92,13 +92,13 @@ def test_the_report_has_the_last_night_and_gc_removes_a_page_with_a_deleted_phot
 
     report = Path(yelp_ray.report(store).report)
     assert all(text in report.read_text() for text in ("Gone: 1.", "The data is synthetic", "Most right", "Most wrong"))
-    assert photos_shown(Store.open(store).report)
+    assert Store.open(store).pages.record_of(Location.parse(report)).photos
     (explained.parent / ".DS_Store").write_bytes(b"\xff\0")
     yelp_ray.gc(store)
     assert report.exists() and not explained.exists()
 
 
-def test_a_store_without_a_model_or_labels_has_a_report(cluster, tmp_path):
+def test_a_store_without_a_model_or_labels_has_a_report(tmp_path):
     (tmp_path / "data/a").mkdir(parents=True)
     for name in ("1.jpg", "copy.jpg"):
         (tmp_path / "data/a" / name).write_bytes(jpeg(1))
@@ -124,8 +124,8 @@ def test_explain_agrees_with_the_predictions_and_names_the_photos_that_decide(fi
     assert max(without, key=without.get) == decision.most_against.photo_id
 
 
-def test_an_id_that_starts_with_a_hyphen_is_no_option(first_run):
-    result = cli("explain", "-Jx_9", "--store", first_run.store)
+def test_an_id_that_starts_with_a_hyphen_is_no_option(frozen_run):
+    result = cli("explain", "-Jx_9", "--store", frozen_run.store)
     assert result.returncode == 2 and "has no business '-Jx_9'" in result.stderr
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import add_photo, copy_source, read_delta
+from helpers import add_photo, copy_source, read_delta, remove_photo
 
 import yelp_ray
 from yelp_ray.store.photos import locate_jpegs, read_jpegs
@@ -62,6 +62,15 @@ def test_its_model_predicts_as_it_did_and_scores_only_what_is_new(old_store, syn
     assert yelp_ray.rescore(data, old_store).photos_scored == 1
     after = read_delta(old_store / "predictions").set_index("business_id").loc[before.index]
     np.testing.assert_allclose(np.stack(after["probabilities"]), np.stack(before["probabilities"]), atol=1e-6)
+
+
+def test_gc_removes_its_pages_once_a_photo_is_deleted(old_store, synthetic, tmp_path):
+    yelp_ray.gc(old_store)
+    assert (old_store / "report.html").exists()
+    remove_photo(data := copy_source(synthetic, tmp_path / "data"))
+    yelp_ray.ingest(data, old_store)
+    yelp_ray.gc(old_store)
+    assert not (old_store / "report.html").exists()
 
 
 def test_its_embeddings_serve_new_labels(released_run, old_store, synthetic, tmp_path):

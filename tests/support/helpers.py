@@ -24,6 +24,7 @@ from yelp_ray.train.networks import NetworkMaker
 
 # Real weights on small images, with both kinds of stage.
 QUICK = {"image_size": 96, "stages": [{"probe": True}, {"unfreeze": 0.2, "epochs": 2}], "businesses_per_epoch": None}
+FROZEN = {"image_size": 64}
 QUICK_FLAGS = [
     flag for key, value in QUICK.items() for flag in ("--set", f"{key}={'null' if value is None else value}")
 ]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from yelp_ray.ingest.parsing.labels import YELP_LABELS
+from yelp_ray.common.defaults import YELP_LABELS
 
 
 def rows_and_truth(kaggle):

@@ -3,35 +3,25 @@
 import json
 import logging
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import safetensors.torch
-from helpers import QUICK, copy_source, read_delta, training_in_this_process
+from helpers import FROZEN, QUICK, copy_source, read_delta, training_in_this_process
 from source_forms import as_folders, rows_and_truth
 
 import yelp_ray
+from yelp_ray.recipes import load_recipe
 from yelp_ray.score import actor as scorer
 from yelp_ray.store.models import StoredNetwork
 from yelp_ray.store.store import Store
 from yelp_ray.train import launch as trainer
 from yelp_ray.train import networks
-from yelp_ray.train.fit_head import DevResult
-
-FROZEN = {"image_size": 64}
-
-
-@pytest.fixture(scope="module")
-def frozen_run(synthetic, tmp_path_factory):
-    return yelp_ray.run(synthetic, tmp_path_factory.mktemp("frozen") / "store", recipe="fast", settings=FROZEN)
-
-
-@pytest.fixture
-def frozen_store(frozen_run, tmp_path):
-    """Without its work folder, as after `gc`."""
-    return Path(shutil.copytree(frozen_run.store, tmp_path / "store", ignore=shutil.ignore_patterns("work")))
+from yelp_ray.train.data import TrainingData
+from yelp_ray.train.fit_head import DevResult, StoredHeadFit, head_rows
 
 
 @pytest.fixture
@@ -139,3 +129,23 @@ def test_each_member_of_an_ensemble_starts_from_its_own_backbones_probe(cluster,
     first, second = (member["history"] for member in network_of(tmp_path / "store", summary).card["members"])
     assert first[0]["dev_loss"] != second[0]["dev_loss"]
     assert all(history[1]["dev_loss"] == pytest.approx(history[0]["dev_loss"], rel=0.1) for history in (first, second))
+
+
+@pytest.mark.parametrize("is_fine_tuned", [True, False])
+def test_after_fine_tuning_only_dev_businesses_set_the_thresholds(frozen_run, is_fine_tuned):
+    """Probabilities are pooled as they are, so a business's answers can move the thresholds and nothing else."""
+    store = Store.open(frozen_run.store)
+    data, model = TrainingData.of(store.catalog()), store.model()
+    split = data.split(recipe := load_recipe("fast", {"pooling": "mean"}))
+
+    def thresholds(flipped):
+        changed = replace(data, truth=data.truth.mask(np.tile(flipped[:, None], 9), 1 - data.truth))
+        return StoredHeadFit(
+            changed, recipe, store.scores(model.network.id), model.head.probe, is_fine_tuned
+        ).head.thresholds
+
+    plain = thresholds(np.zeros_like(split.dev))
+    assert (thresholds(split.train | split.holdout) == plain).all() and (thresholds(split.dev) != plain).any()
+    # Embeddings are fair on training businesses too, but only while the backbone is frozen.
+    rows = head_rows(data, load_recipe("fast"), is_fine_tuned)
+    assert (rows.validation == (split.dev if is_fine_tuned else ~split.holdout)).all()

@@ -9,8 +9,9 @@ import yelp_ray
 from yelp_ray.store.photos import locate_jpegs, read_jpegs
 from yelp_ray.store.scores import score_matrix
 from yelp_ray.store.store import Store
-from yelp_ray.vision.images import decode, scoring_size
+from yelp_ray.vision.images import decode
 from yelp_ray.vision.network import five_crops
+from yelp_ray.vision.sizes import scoring_size
 
 SMALL = {"image_size": 32, "photos_per_business": 1, "precision": "float"}
 TWO_SIZES = [{"unfreeze": 0, "image_size": 48}, {"unfreeze": 1}]

@@ -46,10 +46,10 @@ def test_a_grid_is_tried_once_and_a_key_that_was_set_is_not_searched(tmp_path):
         ("pooling: [mean, median]", "pooling='median'"),
     ],
 )
-def test_a_wrong_space_is_refused(first_run, tmp_path, text, message):
+def test_a_wrong_space_is_refused(tmp_path, text, message):
     (tmp_path / "space.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
-        yelp_ray.tune(first_run.store, space=tmp_path / "space.yaml")
+        yelp_ray.tune(tmp_path / "absent", space=tmp_path / "space.yaml")
 
 
 def test_a_resumed_trial_is_not_judged_again_at_a_rung_that_it_passed():

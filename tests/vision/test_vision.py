@@ -17,9 +17,10 @@ from yelp_ray.train.int8_check import CheckSample, check_int8
 from yelp_ray.vision import backbones, openvino_export, schedules
 from yelp_ray.vision.engine import DecodingPipeline
 from yelp_ray.vision.heat_maps import heat_maps
-from yelp_ray.vision.images import decode, scoring_size
+from yelp_ray.vision.images import decode
 from yelp_ray.vision.network import PhotoClassifier, ScoringNetwork, five_crops, to_safetensors
 from yelp_ray.vision.openvino_engine import OpenVinoEngine, read_graph
+from yelp_ray.vision.sizes import scoring_size
 from yelp_ray.vision.step import Learner, masked_loss
 from yelp_ray.vision.torch_engine import TorchEngine
 

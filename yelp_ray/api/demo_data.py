@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
 
-from yelp_ray.ingest.parsing.labels import YELP_LABELS
+from yelp_ray.common.defaults import YELP_LABELS
 from yelp_ray.ingest.sources import kaggle
 from yelp_ray.predict.outputs import write_label_sets
 from yelp_ray.store.location import Location

@@ -4,27 +4,30 @@ from collections.abc import Sequence
 
 from yelp_ray.business import metrics
 from yelp_ray.common.errors import InputError
-from yelp_ray.common.summary import Summary, timed_summary
+from yelp_ray.common.summary import Summary, timed
 from yelp_ray.ingest.parsing.labels import read_labels
 from yelp_ray.store.location import Location, Uri
 
 
+@timed
 def evaluate(submission: Uri, truth: Uri, *, label_names: Sequence[str] | None = None) -> Summary:
     """Mean F1 with its interval, and figures for each label. Businesses that `truth` lacks are left out."""
-    with timed_summary() as summary:
-        submission_file, truth_file = Location.parse(submission), Location.parse(truth)
-        known = read_labels(truth_file, label_names, expect_yelp=True).dropna(how="all")
-        answers = read_labels(submission_file, known.columns.to_list(), allow_repeats=False).fillna(0)
-        if known.empty:
-            raise InputError(f"{truth_file} lists no business.")
-        if len(missing := known.index.difference(answers.index)):
-            raise InputError(
-                f"{submission_file} lacks {len(missing):,} of the businesses in {truth_file}, such as {missing[0]}. "
-                "Give each a row, and check that no spreadsheet has turned ids into numbers."
-            )
-        decisions, labels = answers.loc[known.index].to_numpy(), known.to_numpy()
-        scores = metrics.f1_per_business(decisions, labels)
-        summary.businesses, summary.businesses_ignored = len(known), len(answers) - len(known)
-        summary.mean_f1, summary.interval = float(scores.mean()), list(metrics.bootstrap_interval(scores))
-        summary.labels = dict(zip(known.columns, metrics.label_figures(decisions, labels), strict=True))
-    return summary
+    submission_file, truth_file = Location.parse(submission), Location.parse(truth)
+    known = read_labels(truth_file, label_names, expect_yelp=True).dropna(how="all")
+    answers = read_labels(submission_file, known.columns.to_list(), allow_repeats=False).fillna(0)
+    if known.empty:
+        raise InputError(f"{truth_file} lists no business.")
+    if len(missing := known.index.difference(answers.index)):
+        raise InputError(
+            f"{submission_file} lacks {len(missing):,} of the businesses in {truth_file}, such as {missing[0]}. "
+            "Give each a row, and check that no spreadsheet has turned ids into numbers."
+        )
+    decisions, labels = answers.loc[known.index].to_numpy(), known.to_numpy()
+    scores = metrics.f1_per_business(decisions, labels)
+    return Summary(
+        businesses=len(known),
+        businesses_ignored=len(answers) - len(known),
+        mean_f1=float(scores.mean()),
+        interval=list(metrics.bootstrap_interval(scores)),
+        labels=dict(zip(known.columns, metrics.label_figures(decisions, labels), strict=True)),
+    )

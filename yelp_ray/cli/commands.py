@@ -12,6 +12,19 @@ import typer
 
 import yelp_ray
 from yelp_ray.cli.console import describe, show_logs
+from yelp_ray.cli.options import (
+    Budget,
+    Data,
+    Json,
+    LabelNames,
+    Model,
+    Output,
+    Page,
+    Recipe,
+    Set,
+    Store,
+    with_ingest_options,
+)
 from yelp_ray.common import defaults
 from yelp_ray.common.errors import message_of, without_secrets
 
@@ -22,32 +35,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Data = Annotated[
-    str,
-    typer.Argument(
-        metavar="DATA", help="Kaggle's download, the Yelp Open Dataset, a table of photos, or a folder of folders."
-    ),
-]
-Store = Annotated[str, typer.Option(metavar="URI", help="The store: a folder or an s3:// prefix.")]
-Recipe = Annotated[str, typer.Option(metavar="NAME_OR_FILE", help="default, fast, paper, progressive or a YAML file.")]
-Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a recipe key. Repeatable.")]
-Model = Annotated[str | None, typer.Option(metavar="ID", help="The model to use, if not the one that serves.")]
-Output = Annotated[
-    str | None, typer.Option(metavar="FILE", help="A .csv of the unlabelled businesses, or an .xlsx of all.")
-]
-Page = Annotated[str | None, typer.Option(metavar="FILE", help="The .html file to write, if not in the store.")]
-Labels = Annotated[str | None, typer.Option(metavar="FILE", help="The table of labels, if DATA does not hold it.")]
-Names = Annotated[str | None, typer.Option(metavar="A,B,C", help="The labels, in the order of their numbers.")]
-Columns = Annotated[
-    list[str] | None,
-    typer.Option("--column", metavar="OURS=YOURS", help="Name a column, as in business_id=venue. Repeatable."),
-]
-Everyone = Annotated[bool, typer.Option("--all-businesses", help="Take more of the Open Dataset than restaurants.")]
-Rejected = Annotated[float, typer.Option(min=0, max=1, help="Stop if a larger share of photos is unreadable.")]
-Shrink = Annotated[bool, typer.Option("--allow-shrink", help="Accept a source that has lost over a fifth of its rows.")]
-Budget = Annotated[int | None, typer.Option(min=1, metavar="N", help="Use at most N photos of each business.")]
-Json = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
 
 
 @app.command()
@@ -64,6 +51,7 @@ def demo(
 
 
 @app.command()
+@with_ingest_options
 def run(
     data: Data,
     store: Store = defaults.STORE,
@@ -71,29 +59,20 @@ def run(
     settings: Set = None,
     output: Output = None,
     photo_budget: Budget = None,
-    labels: Labels = None,
-    label_names: Names = None,
-    columns: Columns = None,
-    all_businesses: Everyone = False,
-    max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
-    allow_shrink: Shrink = False,
     as_json: Json = False,
+    **ingest_options: Any,
 ) -> None:
     """Ingest, train, score, predict and report. Run again, it resumes."""
     _call("run", **locals())
 
 
 @app.command()
+@with_ingest_options
 def ingest(
     data: Data,
     store: Store = defaults.STORE,
-    labels: Labels = None,
-    label_names: Names = None,
-    columns: Columns = None,
-    all_businesses: Everyone = False,
-    max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
-    allow_shrink: Shrink = False,
     as_json: Json = False,
+    **ingest_options: Any,
 ) -> None:
     """Check and store the photos that are new or changed."""
     _call("ingest", **locals())
@@ -163,19 +142,15 @@ def explain(
 
 
 @app.command()
+@with_ingest_options
 def rescore(
     data: Data,
     store: Store = defaults.STORE,
     settings: Set = None,
     output: Output = None,
     photo_budget: Budget = None,
-    labels: Labels = None,
-    label_names: Names = None,
-    columns: Columns = None,
-    all_businesses: Everyone = False,
-    max_rejected_share: Rejected = defaults.MAX_REJECTED_SHARE,
-    allow_shrink: Shrink = False,
     as_json: Json = False,
+    **ingest_options: Any,
 ) -> None:
     """The nightly job: ingest changes, score what is new, publish."""
     _call("rescore", **locals())
@@ -185,7 +160,7 @@ def rescore(
 def evaluate(
     submission: Annotated[str, typer.Argument(metavar="SUBMISSION", help="A file in Kaggle's format.")],
     truth: Annotated[str, typer.Option(metavar="FILE", help="The true labels.")],
-    label_names: Names = None,
+    label_names: LabelNames = None,
     as_json: Json = False,
 ) -> None:
     """Score a submission: mean F1, and figures for each label."""
@@ -225,14 +200,14 @@ def gc(
     _call("gc", **locals())
 
 
-def _call(command: str, as_json: bool, **options: Any) -> None:
+def _call(command: str, as_json: bool, ingest_options: dict[str, Any] | None = None, **options: Any) -> None:
     """A command's parameters have the names of those of its function in the API."""
     show_logs()
     # A scheduler's SIGTERM then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with redirect_stdout(sys.stderr):  # libraries print, and standard output is the summary's alone
-            summary = getattr(yelp_ray, command)(**_parsed(options))
+            summary = getattr(yelp_ray, command)(**_parsed(options | (ingest_options or {})))
     except (yelp_ray.YelpRayError, OSError) as error:
         print(f"error: {message_of(error)}", file=sys.stderr)
         raise typer.Exit(getattr(error, "exit_status", 1)) from None

@@ -1,8 +1,12 @@
 """What the command line prints: logs on standard error, and the closing summary on standard output."""
 
+import io
 import logging
 from collections.abc import Iterator
 from typing import Any
+
+from rich.console import Console
+from rich.table import Table
 
 from yelp_ray.common.progress import console, log
 from yelp_ray.common.summary import Summary
@@ -38,82 +42,93 @@ def _table(rows: list[dict[str, Any]]) -> str:
             return _assignments(value)
         return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
 
-    cells = [[name.replace("_", " ") for name in rows[0]], *([text(value) for value in row.values()] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    table = Table(*(name.replace("_", " ") for name in rows[0]), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(text, row.values()))
+    # As plain text, never folded or cut, so that ids can be copied from it.
+    plain = Console(file=(page := io.StringIO()), width=10_000, markup=False, emoji=False, color_system=None)
+    plain.print(table)
+    return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
 
 
 def _assignments(settings: dict[str, Any]) -> str:
     return " ".join(f"{key}={value}" for key, value in settings.items())
 
 
-def _tables(s: Summary) -> Iterator[list[dict[str, Any]]]:
-    yield from filter(None, (s.leaderboard, s.models, s.chores, s.explanation))
-    if s.labels:
-        yield [{"label": label, **figures} for label, figures in s.labels.items()]
+def _tables(summary: Summary) -> Iterator[list[dict[str, Any]]]:
+    yield from filter(None, (summary.leaderboard, summary.models, summary.chores, summary.explanation))
+    if summary.labels:
+        yield [{"label": label, **figures} for label, figures in summary.labels.items()]
 
 
-def _lines(s: Summary) -> Iterator[tuple[str, str]]:
-    if s.synthetic:
+def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
+    if summary.synthetic:
         yield "data", "synthetic: these figures say nothing about real photos"
-    if s.store:
-        yield "store", s.store + (" (not made yet)" if s.photos is None else "")
-    if s.models == []:
+    if summary.store:
+        yield "store", summary.store + (" (not made yet)" if summary.photos is None else "")
+    if summary.models == []:
         yield "models", "none yet"
-    if s.chores is not None:
-        yield "gc", "nothing to do" if not s.chores else "a dry run: nothing was changed" if s.dry_run else "done"
-    if s.photos is not None:
-        rejects = f", {s.rejects:,} files rejected" if s.rejects else ""
+    if summary.chores is not None:
+        yield (
+            "gc",
+            "nothing to do" if not summary.chores else "a dry run: nothing was changed" if summary.dry_run else "done",
+        )
+    if summary.photos is not None:
+        rejects = f", {summary.rejects:,} files rejected" if summary.rejects else ""
         yield (
             "holds",
-            f"{s.photos:,} photos of {s.businesses:,} businesses ({s.businesses_labelled:,} labelled){rejects}",
+            f"{summary.photos:,} photos of {summary.businesses:,} businesses "
+            f"({summary.businesses_labelled:,} labelled){rejects}",
         )
     work = [
         text.format(count)
         for text, count in (
-            ("read {:,} files", s.files_read),
-            ("rejected {:,}", s.photos_rejected or None),
-            ("ran {:,} trials", s.trials_run),
-            ("trained a model" if s.trained else "trained nothing", s.trained),
-            ("scored {:,} photos", s.photos_scored),
+            ("read {:,} files", summary.files_read),
+            ("rejected {:,}", summary.photos_rejected or None),
+            ("ran {:,} trials", summary.trials_run),
+            ("trained a model" if summary.trained else "trained nothing", summary.trained),
+            ("scored {:,} photos", summary.photos_scored),
         )
         if count is not None
     ]
     if work:
-        yield "this run", f"{', '.join(work)}, in {s.seconds:,.0f} s"
-    if s.winning_settings:
-        yield "winner", _assignments(s.winning_settings)
-    if s.interval and s.labels:
-        ignored = f"; {s.businesses_ignored:,} more have no truth" if s.businesses_ignored else ""
-        interval = f"95% interval {s.interval[0]:.4f} to {s.interval[1]:.4f}"
-        yield "mean F1", f"{s.mean_f1:.4f} ({interval}, {s.businesses:,} businesses{ignored})"
-    if s.model:
-        serves = f", but {s.serving or 'no model'} serves. To switch: yelp-ray promote {s.model}"
-        yield "model", s.model + (", which serves" if s.model == s.serving else serves)
-    if s.interval and s.holdout_businesses:
+        yield "this run", f"{', '.join(work)}, in {summary.seconds:,.0f} s"
+    if summary.winning_settings:
+        yield "winner", _assignments(summary.winning_settings)
+    if summary.interval and summary.labels:
+        ignored = f"; {summary.businesses_ignored:,} more have no truth" if summary.businesses_ignored else ""
+        interval = f"95% interval {summary.interval[0]:.4f} to {summary.interval[1]:.4f}"
+        yield "mean F1", f"{summary.mean_f1:.4f} ({interval}, {summary.businesses:,} businesses{ignored})"
+    if summary.model:
+        serves = f", but {summary.serving or 'no model'} serves. To switch: yelp-ray promote {summary.model}"
+        yield "model", summary.model + (", which serves" if summary.model == summary.serving else serves)
+    if summary.interval and summary.holdout_businesses:
         yield (
             "held-out F1",
-            f"{s.mean_f1:.3f} (95% interval {s.interval[0]:.3f} to {s.interval[1]:.3f}, {s.holdout_businesses:,} "
-            f"businesses); the best constant answer has {s.constant_f1:.3f}",
+            f"{summary.mean_f1:.3f} (95% interval {summary.interval[0]:.3f} to {summary.interval[1]:.3f}, "
+            f"{summary.holdout_businesses:,} businesses); the best constant answer has {summary.constant_f1:.3f}",
         )
-    if s.predictions:
-        fallbacks = s.businesses_without_photos
+    if summary.predictions:
+        fallbacks = summary.businesses_without_photos
         yield (
             "predictions",
-            s.predictions + (f" ({fallbacks:,} businesses had no photo)" if fallbacks else ""),
+            summary.predictions + (f" ({fallbacks:,} businesses had no photo)" if fallbacks else ""),
         )
-    if s.changes:
+    if summary.changes:
         changed, added, removed = (
-            len(s.changes[key]) for key in ("labels_changed", "businesses_added", "businesses_removed")
+            len(summary.changes[key]) for key in ("labels_changed", "businesses_added", "businesses_removed")
         )
         yield "changes", f"{changed:,} businesses have other labels, {added:,} are new and {removed:,} have gone"
-        yield "record", f"{s.record}"
-    if s.output:
-        yield "output", f"{s.output} ({s.output_rows:,} businesses)"
-    if s.report:
-        yield "report", s.report
-    if s.predictions_current is False:
-        yield "to do", f"score {s.photos_unscored:,} photos, then predict" if s.photos_unscored else "predict"
-    if s.plan:
-        yield "cluster", f"{s.plan['cpus']} CPUs, {s.plan['gpus']} GPUs"
-        yield from ((f"  {stage}", text) for stage, text in s.plan.items() if isinstance(text, str))
+        yield "record", f"{summary.record}"
+    if summary.output:
+        yield "output", f"{summary.output} ({summary.output_rows:,} businesses)"
+    if summary.report:
+        yield "report", summary.report
+    if summary.predictions_current is False:
+        yield (
+            "to do",
+            f"score {summary.photos_unscored:,} photos, then predict" if summary.photos_unscored else "predict",
+        )
+    if summary.plan:
+        yield "cluster", f"{summary.plan['cpus']} CPUs, {summary.plan['gpus']} GPUs"
+        yield from ((f"  {stage}", text) for stage, text in summary.plan.items() if isinstance(text, str))

@@ -15,7 +15,8 @@ from ray.util.placement_group import placement_group, remove_placement_group
 from yelp_ray.cluster.session import connect, uses_given_cluster
 from yelp_ray.common.errors import InputError, YelpRayError
 from yelp_ray.common.progress import log
-from yelp_ray.store.location import JOB_FOLDER, Location
+from yelp_ray.store.location import JOB_FOLDER, Location, Uri, require_lasting
+from yelp_ray.store.store import Store
 
 # Ray does not tell a job how far its cluster may grow. `ray up` leaves its configuration here, on the head.
 LAUNCHER_CONFIG = "~/ray_bootstrap_config.yaml"
@@ -61,6 +62,14 @@ def wait_for_room(bundles: list[dict[str, float]]) -> None:
             log.info("waiting for the cluster to grow to %s", needed)
     finally:
         remove_placement_group(demand)
+
+
+def open_shared_store(uri: Uri, create: bool = False) -> Store:
+    """Open a store that workers will write to."""
+    require_lasting(Location.parse(uri))
+    store = Store.open(uri, create)
+    require_shared(store.root, writable=True)
+    return store
 
 
 def require_shared(folder: Location, writable: bool) -> None:

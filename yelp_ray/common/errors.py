@@ -26,6 +26,17 @@ class ConflictError(YelpRayError):
     """Another run committed to the same table first."""
 
 
+class MissingPhotosError(YelpRayError):
+    """A table of photos or of scores lacks some that were asked for."""
+
+    def __init__(self, count: int, table: str) -> None:
+        super().__init__(count, table)
+        self.count, self.table = count, table
+
+    def __str__(self) -> str:
+        return f"{self.count:,} photos are no longer in {self.table}. Run ingest again."
+
+
 def our_cause(error: BaseException) -> BaseException:
     """Ray wraps what a worker raises in layers of tracebacks. Our own errors, and the system's, need none."""
     cause: Any = error

@@ -1,10 +1,16 @@
 """What a command returns."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from collections import ChainMap
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, ParamSpec
+
+Arguments = ParamSpec("Arguments")
+
+Facts = dict[str, Any]
+"""Some of a summary's fields. Each stage's result gives its own."""
 
 
 @dataclass
@@ -59,12 +65,19 @@ class Summary:
     predictions_current: bool | None = None
     plan: dict[str, Any] | None = None
 
+    @classmethod
+    def of(cls, *parts: Facts) -> "Summary":
+        """Later parts win."""
+        return cls(**ChainMap(*reversed(parts)))
+
     def as_dict(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
-@contextmanager
-def timed_summary() -> Iterator[Summary]:
-    started, summary = time.monotonic(), Summary()
-    yield summary
-    summary.seconds = round(time.monotonic() - started, 2)
+def timed(command: Callable[Arguments, Summary]) -> Callable[Arguments, Summary]:
+    @wraps(command)
+    def timed_command(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Summary:
+        started = time.monotonic()
+        return replace(command(*args, **kwargs), seconds=round(time.monotonic() - started, 2))
+
+    return timed_command

@@ -5,13 +5,19 @@ from dataclasses import dataclass, replace
 import pandas as pd
 import pyarrow as pa
 
+from yelp_ray.cluster.nodes import open_shared_store, require_shared
+from yelp_ray.common import defaults
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.lookup import is_among
 from yelp_ray.common.progress import log
+from yelp_ray.common.summary import Facts
+from yelp_ray.ingest.options import IngestOptions
 from yelp_ray.ingest.read import OUTCOME_COLUMNS, read_photos
 from yelp_ray.ingest.sources.photo_files import MISSING
-from yelp_ray.ingest.sources.source import Source
+from yelp_ray.ingest.sources.recognise import read_source
+from yelp_ray.ingest.sources.source import ReadOptions, Source
 from yelp_ray.store.catalog import Catalog, businesses_table
+from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.photos import absent_from
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import DataFile, Table
@@ -21,12 +27,28 @@ MAX_SHRINKAGE = 0.2
 
 @dataclass
 class Ingested:
+    store: Store
     catalog: Catalog
     files_read: int
     rejected: int
 
+    def facts(self) -> Facts:
+        return self.store.facts(self.catalog) | {"files_read": self.files_read, "photos_rejected": self.rejected}
 
-def ingest(store: Store, source: Source, max_rejected_share: float, allow_shrink: bool) -> Ingested:
+
+def ingest(data: Uri, uri: Uri, options: IngestOptions) -> Ingested:
+    """The source is read first, so that a broken one makes no store."""
+    if unknown := options.keys() - IngestOptions.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    source = read_source(Location.parse(data), ReadOptions.of(options))
+    store = open_shared_store(uri, create=True)
+    if folder := source.local_example():
+        require_shared(folder, writable=False)
+    max_rejected_share = options.get("max_rejected_share", defaults.MAX_REJECTED_SHARE)
+    return _update(store, source, max_rejected_share, options.get("allow_shrink", False))
+
+
+def _update(store: Store, source: Source, max_rejected_share: float, allow_shrink: bool) -> Ingested:
     # Opened before the work, so that a run that commits in the meantime makes ours fail, not double it.
     catalog = Catalog.open(store.root)
     photos = catalog.photo_table
@@ -56,11 +78,11 @@ def ingest(store: Store, source: Source, max_rejected_share: float, allow_shrink
             raise
 
     if not _commit(catalog, source, files.sort_values("file"), written):
-        return ingest(store, source, max_rejected_share, allow_shrink)
+        return _update(store, source, max_rejected_share, allow_shrink)
     rejected = int((is_new & files["photo"].isna()).sum())
     if rejected:
         log.warning("ingest: %s photos rejected; the reasons are in %s", f"{rejected:,}", catalog.rejects.folder)
-    return Ingested(catalog, len(to_read), rejected)
+    return Ingested(store, catalog, len(to_read), rejected)
 
 
 def _check_shrinkage(catalog: Catalog, source: Source) -> None:

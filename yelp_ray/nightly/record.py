@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from yelp_ray.common.errors import message_of
-from yelp_ray.predict.stage import decisions_of
+from yelp_ray.predict.outputs import decisions_of
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table
 

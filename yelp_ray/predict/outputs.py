@@ -7,14 +7,34 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from yelp_ray.common.defaults import YELP_LABELS
 from yelp_ray.common.errors import InputError
-from yelp_ray.ingest.parsing.labels import YELP_LABELS
-from yelp_ray.ingest.parsing.tables import FORMULA_START
+from yelp_ray.common.text import FORMULA_START
 from yelp_ray.store.location import Location
 
 WORKBOOK_SUFFIX = ".xlsx"
 MAX_WORKBOOK_ROWS = 2**20 - 1
+
+
+def decisions_of(rows: pa.Table, labels: list[str]) -> pd.DataFrame:
+    """Predictions as a row for each business and a boolean column for each label."""
+    chosen = [[label in row for label in labels] for row in rows["labels"].to_pylist()]
+    return pd.DataFrame(chosen, index=rows["business_id"].to_pylist(), columns=labels, dtype=bool)
+
+
+def write_output(file: Location, predictions: pa.Table, labels: list[str], is_labelled: np.ndarray) -> int:
+    """A workbook has every business, and a submission those without labels. Returns the number of rows."""
+    if not file.name.lower().endswith(WORKBOOK_SUFFIX):
+        decisions = decisions_of(predictions, labels)[~is_labelled]
+        write_label_sets(file, decisions)
+        return len(decisions)
+    rows = predictions.to_pandas()
+    probabilities = pd.DataFrame(rows["probabilities"].to_list(), columns=labels, dtype=float)
+    rows = rows[["business_id", "labels", "photos"]].assign(labels=rows["labels"].map("; ".join))
+    write_workbook(file, pd.concat([rows, probabilities], axis=1))
+    return len(rows)
 
 
 def write_label_sets(file: Location, decisions: pd.DataFrame) -> None:

@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from yelp_ray.common.errors import InputError
-from yelp_ray.ingest.parsing.tables import decode_text
+from yelp_ray.common.text import decode_text
 from yelp_ray.recipes.schema import Recipe, Resources, Stage
 from yelp_ray.store.location import Location
 

@@ -1,4 +1,4 @@
-"""What a recipe can say. docs/recipes.md describes each key."""
+"""What a recipe can say. default.yaml has the defaults, and docs/recipes.md describes each key."""
 
 import math
 from typing import Annotated, Any, Literal, Self
@@ -62,25 +62,25 @@ class Resources(_Strict):
 class Training(_Strict):
     """All that decides the weights of one member of a network."""
 
-    backbone: list[str] = Field(["resnet50_clip.openai"], min_length=1)
-    weights: str | None = None
-    image_size: ImageSize = 224
-    stages: list[Stage] = Field([Stage(probe=True)], min_length=1)
-    epochs: NonNegativeInt | None = None
-    businesses_per_epoch: PositiveInt | None = None
-    photos_per_business: PositiveInt | None = 32
-    batch_size: int | None = Field(None, ge=2)
-    learning_rate: PositiveFloat = 1e-4
-    head_rate_factor: PositiveFloat = 10.0
-    weight_decay: float = Field(0.0, ge=0)
-    schedule: Literal["cosine", "inv"] = "cosine"
-    update_batch_norm: bool = False
-    keep: Literal["last", "best_loss", "proven"] = "proven"
-    patience: PositiveInt | None = None
-    seed: NonNegativeInt = 0
-    dev_share: Share = 0.15
-    holdout_share: Share = 0.1
-    fold: NonNegativeInt = 0
+    backbone: list[str] = Field(min_length=1)
+    weights: str | None
+    image_size: ImageSize
+    stages: list[Stage] = Field(min_length=1)
+    epochs: NonNegativeInt | None
+    businesses_per_epoch: PositiveInt | None
+    photos_per_business: PositiveInt | None
+    batch_size: int | None = Field(ge=2)
+    learning_rate: PositiveFloat
+    head_rate_factor: PositiveFloat
+    weight_decay: float = Field(ge=0)
+    schedule: Literal["cosine", "inv"]
+    update_batch_norm: bool
+    keep: Literal["last", "best_loss", "proven"]
+    patience: PositiveInt | None
+    seed: NonNegativeInt
+    dev_share: Share
+    holdout_share: Share
+    fold: NonNegativeInt
 
     @field_validator("backbone", mode="before")
     @classmethod
@@ -151,22 +151,22 @@ class Training(_Strict):
 class Scoring(_Strict):
     """How trained members become the network that scores photos."""
 
-    runs: PositiveInt = 1
-    ensemble: Literal["mean", "best_per_label"] = "mean"
-    crops: Literal[1, 5] = 1
-    precision: Literal["auto", "int8", "float"] = "auto"
+    runs: PositiveInt
+    ensemble: Literal["mean", "best_per_label"]
+    crops: Literal[1, 5]
+    precision: Literal["auto", "int8", "float"]
 
 
 class Deciding(_Strict):
     """How scores become labels. Changing these keys needs no pass over the photos."""
 
-    pooling: Pooling = "embedding"
-    thresholds: Method = "bagged"
-    fit_on: Literal["unseen", "training"] = "unseen"
+    pooling: Pooling
+    thresholds: Method
+    fit_on: Literal["unseen", "training"]
 
 
 class Recipe(Resources, Deciding, Scoring, Training):
-    min_dev_businesses: NonNegativeInt = 0
+    min_dev_businesses: NonNegativeInt
     """It acts by setting `epochs` to 0, and so is no part of a model's identity itself."""
 
     def first_run_alone(self) -> Self:

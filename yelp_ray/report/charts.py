@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
 LEFT, RIGHT, TOP, BOTTOM = 42, 308, 10, 170
 MAX_TICKS = 6
+MIN_SPAN = 0.04  # so that noise does not fill a chart
 
 Point = tuple[float, float]
 
@@ -31,7 +33,11 @@ class Chart:
 
 
 def line_chart(title: str, x_title: str, lines: Sequence[Line], x_ticks: dict[float, str]) -> Chart:
-    y_ticks = _round_ticks([y for line in lines for _, y in line.points])
+    heights = [y for line in lines for _, y in line.points]
+    low, high = min(heights), max(heights)
+    y_ticks = (
+        MaxNLocator(MAX_TICKS - 1, steps=[1, 2, 5, 10]).tick_values(low, max(high, low + MIN_SPAN)).round(6).tolist()
+    )
 
     def across(x: float) -> float:
         return round(float(np.interp(x, _span(list(x_ticks)), [LEFT + 12, RIGHT - 12])), 1)
@@ -51,10 +57,3 @@ def line_chart(title: str, x_title: str, lines: Sequence[Line], x_ticks: dict[fl
 
 def _span(values: Sequence[float]) -> Point:
     return (min(values), max(values)) if len(values) > 1 else (values[0] - 1, values[0] + 1)
-
-
-def _round_ticks(values: Sequence[float]) -> list[float]:
-    low, high = min(values), max(values)
-    least = max(high - low, 0.04) / (MAX_TICKS - 1)
-    step = next(size for digit in (1, 2, 5, 10) if (size := digit * 10 ** math.floor(math.log10(least))) >= least)
-    return [round(n * step, 6) for n in range(math.floor(low / step), math.ceil(high / step) + 1)]

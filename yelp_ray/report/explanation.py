@@ -1,7 +1,7 @@
 """Why a business has its labels: the photos that weighed most for and against each, and where the network looked."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,14 +25,18 @@ CANDIDATES, EXAMPLES_OF_A_KIND, LABELS_OF_AN_EXAMPLE = 30, 3, 12
 ENOUGH_PHOTOS = 6
 
 
-@dataclass
+@dataclass(frozen=True)
 class DecidingPhoto:
     photo: str
+    photo_id: str
     probability: float
     """What the business would get if all of its photos were like this one."""
-    photo_id: str = ""
-    thumbnail: str = ""
-    heat_map: str = ""
+
+
+@dataclass(frozen=True)
+class Picture:
+    thumbnail: str
+    heat_map: str
 
 
 @dataclass
@@ -62,6 +66,12 @@ class Explanation:
     f1: float | None
     label_decisions: list[LabelDecision]
     labels_left_out: int = 0
+    pictures: dict[tuple[str, str], Picture] = field(default_factory=dict)
+    """By label and photo."""
+
+    @property
+    def photos_shown(self) -> list[str]:
+        return sorted({photo for _, photo in self.pictures})
 
 
 def explain_business(store: Store, catalog: Catalog, model: Model, business_id: str) -> Explanation:
@@ -110,14 +120,17 @@ def _weigh(scores: Table, catalog: Catalog, model: Model, businesses: np.ndarray
     evidence = np.empty((len(pairs), len(model.labels)))
     if len(pairs):
         evidence = read_scores(scores, pairs["photo"], head.column, head.evidence)
+    links = catalog.links.read()
+    links = links.filter(is_among(links["photo"], pairs["photo"])).to_pylist()
+    photo_ids = {(link["business_id"], link["photo"]): link["photo_id"] for link in reversed(links)}
     truths = catalog.truth.iloc[businesses].reindex(columns=model.labels)
 
     explanations = []
     for business, (business_id, truth) in zip(businesses, truths.iterrows(), strict=True):
         own = (pairs["business"] == business).to_numpy()
-        photos = pairs["photo"][own].to_list()
+        photos = [(photo, photo_ids[business_id, photo]) for photo in pairs["photo"][own]]
         probabilities, decisions = head.predict_one(evidence[own])
-        opinions = head.probabilities(evidence[own], np.full(len(photos), len(photos)))
+        probabilities_alone = head.probabilities(evidence[own], np.full(len(photos), len(photos)))
         label_decisions = [
             LabelDecision(
                 label,
@@ -125,7 +138,7 @@ def _weigh(scores: Table, catalog: Catalog, model: Model, businesses: np.ndarray
                 float(probabilities[n]),
                 float(head.thresholds[n]),
                 None if np.isnan(truth[label]) else bool(truth[label]),
-                *_deciding_photos(photos, opinions[:, n], head.thresholds[n]),
+                *_deciding_photos(photos, probabilities_alone[:, n], head.thresholds[n]),
             )
             for n, label in enumerate(model.labels)
         ]
@@ -135,43 +148,38 @@ def _weigh(scores: Table, catalog: Catalog, model: Model, businesses: np.ndarray
 
 
 def _deciding_photos(
-    photos: list[str], opinions: np.ndarray, threshold: float
+    photos: list[tuple[str, str]], probabilities_alone: np.ndarray, threshold: float
 ) -> tuple[DecidingPhoto | None, DecidingPhoto | None]:
-    """A side has none if no photo is on it."""
+    """The photos most for and most against a label. One is None if no photo is on that side of the threshold."""
     if not photos:
         return None, None
-    highest, lowest = (DecidingPhoto(photos[n], float(opinions[n])) for n in (opinions.argmax(), opinions.argmin()))
+    highest, lowest = (
+        DecidingPhoto(*photos[n], float(probabilities_alone[n]))
+        for n in (probabilities_alone.argmax(), probabilities_alone.argmin())
+    )
     return highest if highest.probability > threshold else None, lowest if lowest.probability <= threshold else None
 
 
 def _illustrated(catalog: Catalog, model: Model, explanations: list[Explanation]) -> list[Explanation]:
-    """Give each deciding its id, picture and heat map. Each photo goes through the network once."""
-    questions: dict[str, list[tuple[str, DecidingPhoto, np.ndarray]]] = defaultdict(list)
+    """Add the picture of each deciding photo. Each goes through the network once, for all of its labels."""
+    uses: dict[str, list[tuple[Explanation, str, np.ndarray]]] = defaultdict(list)
     for one in explanations:
         directions = dict(zip(model.labels, model.head.directions(one.photos).T, strict=True))
         for decision in one.label_decisions:
             for deciding, sign in ((decision.most_for, 1), (decision.most_against, -1)):
                 if deciding:
-                    questions[deciding.photo].append((one.business_id, deciding, sign * directions[decision.label]))
-    if not questions:
+                    uses[deciding.photo].append((one, decision.label, sign * directions[decision.label]))
+    if not uses:
         return explanations
 
     from yelp_ray.vision.heat_maps import heat_maps  # torch is slow to import
 
-    network, photos = model.network.torch_network(), pd.Index(list(questions))
-    links = catalog.links.read()
-    links = links.filter(is_among(links["photo"], photos)).to_pylist()
-    ids = {(link["business_id"], link["photo"]): link["photo_id"] for link in reversed(links)}
-    for photo, jpeg in zip(
-        photos, read_jpegs(catalog.photo_table.folder, locate_jpegs(catalog.photo_table, photos)), strict=True
-    ):
-        business_ids, deciding_photos, columns = zip(*questions[photo], strict=True)
+    network, photos = model.network.torch_network(), pd.Index(list(uses))
+    jpegs = read_jpegs(catalog.photo_table.folder, locate_jpegs(catalog.photo_table, photos))
+    for photo, jpeg in zip(photos, jpegs, strict=True):
         image, thumbnail = decode([jpeg], network.image_size)[0], pictures.thumbnail(jpeg)
-        maps = heat_maps(network, image, np.column_stack(columns), of_embedding=model.head.column == "embedding")
-        for business_id, deciding, heat in zip(business_ids, deciding_photos, maps, strict=True):
-            deciding.photo_id, deciding.thumbnail, deciding.heat_map = (
-                ids[business_id, photo],
-                thumbnail,
-                pictures.overlay(heat),
-            )
+        columns = np.column_stack([direction for _, _, direction in uses[photo]])
+        maps = heat_maps(network, image, columns, of_embedding=model.head.column == "embedding")
+        for (one, label, _), heat in zip(uses[photo], maps, strict=True):
+            one.pictures[label, photo] = Picture(thumbnail, pictures.overlay(heat))
     return explanations

@@ -13,6 +13,7 @@ from yelp_ray.cluster.datasets import dataset_of, pieces
 from yelp_ray.cluster.plan import Placement, Plan
 from yelp_ray.cluster.session import uses_given_cluster
 from yelp_ray.common.progress import track
+from yelp_ray.common.summary import Facts
 from yelp_ray.score.actor import Scorer
 from yelp_ray.store.location import Location
 from yelp_ray.store.models import StoredNetwork
@@ -37,6 +38,9 @@ class Scored:
     table: Table
     photos: int
     """Scored by this call."""
+
+    def facts(self) -> Facts:
+        return {"photos_scored": self.photos}
 
 
 def score(store: Store, photo_table: Table, photos: pd.Index, network: StoredNetwork, plan: Plan) -> Scored:

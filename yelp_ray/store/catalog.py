@@ -58,7 +58,7 @@ class Catalog:
 
     @property
     def labelled(self) -> np.ndarray:
-        return self.truth.notna().to_numpy().any(axis=1)
+        return has_labels(self.truth)
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
@@ -83,6 +83,11 @@ class Catalog:
         view = replace(self, photo_budget=photo_budget)
         view.truth, view.pairs = self.truth, self.pairs.sort_values("photo").groupby("business").head(photo_budget)
         return view
+
+
+def has_labels(truth: pd.DataFrame) -> np.ndarray:
+    """A business is labelled if any of its answers is known."""
+    return truth.notna().to_numpy().any(axis=1)
 
 
 def businesses_table(truth: pd.DataFrame) -> pa.Table:

@@ -15,7 +15,6 @@ import pyarrow as pa
 from yelp_ray.common.errors import ConflictError
 from yelp_ray.common.lookup import is_among
 from yelp_ray.common.progress import log
-from yelp_ray.report.page import photos_shown
 from yelp_ray.store import schemas
 from yelp_ray.store.location import Location
 from yelp_ray.store.store import PRETRAINED, Store
@@ -55,12 +54,12 @@ def _cleanups(store: Store, grace_hours: int) -> Iterator[Cleanup]:
     live = catalog.photos if catalog.is_settled(photos) else None
     if live is None:
         yield Cleanup(photos.folder, "keep deleted photos for now, since an ingest has not finished", lambda: None)
+    else:
+        yield from _pages_with_deleted_photos(store, live, pd.Index(photos.read(["photo"])["photo"].to_pandas()))
 
     yield from _compact(photos, live, schemas.PHOTOS_PER_FILE)
     for table in scores:
         yield from _compact(table, live, schemas.SCORES_PER_FILE)
-    if live is not None:
-        yield from _pages_with_deleted_photos(store, live)
     pinned = [catalog.businesses, catalog.links, catalog.files, catalog.rejects]
     for table in (photos, *scores, *pinned, store.predictions(), *(store.predictions(model.id) for model in models)):
         if stale := table.vacuum(grace_hours, dry_run=True):
@@ -106,10 +105,12 @@ def _compact(table: Table, live: pd.Index | None, rows_per_file: int) -> Iterato
     yield Cleanup(table.folder, f"drop {dropped:,} deleted photos, and merge {len(retired):,} files", compact)
 
 
-def _pages_with_deleted_photos(store: Store, live: pd.Index) -> Iterator[Cleanup]:
-    for page in (store.report, *(store.root.at(entry.path) for entry in store.explanations.entries())):
-        if page.info().is_file and not is_among(pd.Index(photos_shown(page), dtype="str"), live).all():
-            yield Cleanup(page, "delete it, since it shows a deleted photo", page.remove)
+def _pages_with_deleted_photos(store: Store, live: pd.Index, stored: pd.Index) -> Iterator[Cleanup]:
+    for page in store.pages.all():
+        # A page without a record may show any photo.
+        shown = pd.Index(record.photos, dtype="str") if (record := store.pages.record_of(page)) else stored
+        if not is_among(shown, live).all():
+            yield Cleanup(page, "delete it, since it shows a deleted photo", partial(store.pages.remove, page))
 
 
 def _is_untouched(folder: Location, cutoff: datetime) -> bool:

@@ -9,8 +9,9 @@ from safetensors import numpy as safetensors
 from yelp_ray.business.head import BusinessHead
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.hashing import short_id
+from yelp_ray.common.summary import Facts
 from yelp_ray.store.location import Location
-from yelp_ray.vision.images import scoring_size
+from yelp_ray.vision.sizes import scoring_size
 
 if TYPE_CHECKING:
     from yelp_ray.vision.network import ScoringNetwork
@@ -141,13 +142,19 @@ class Model:
         return (self.folder / MODEL_CARD).exists()
 
     def overview(self, serving_id: str | None) -> dict[str, Any]:
-        recipe, holdout = self.card["recipe"], self.card["holdout"]
+        recipe = self.card["recipe"]
         return {
             "model": self.id,
             "serves": self.id == serving_id,
             "created": self.card["created"][:19],
             "backbone": ",".join(recipe["backbone"]),
             "pooling": recipe["pooling"],
+            **self.holdout_facts(),
+        }
+
+    def holdout_facts(self) -> Facts:
+        holdout = self.card["holdout"]
+        return {
             "mean_f1": holdout["mean_f1"],
             "interval": holdout["interval"],
             "constant_f1": holdout["baselines"]["constant"],

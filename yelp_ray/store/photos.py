@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from yelp_ray.common.errors import YelpRayError
+from yelp_ray.common.errors import MissingPhotosError
 from yelp_ray.common.lookup import is_among, positions
 from yelp_ray.common.threads import map_ahead
 from yelp_ray.store import byte_index, schemas
@@ -33,7 +33,7 @@ def locate(table: Table, photos: pd.Index | pd.Series) -> pd.DataFrame:
     sizes = [file.rows for file in parts]
     found = positions(photos, pa.chunked_array([part["photo"] for part in parts.values()], pa.string()))
     if (found < 0).any():
-        raise YelpRayError(f"{(found < 0).sum():,} photos are no longer in {table.folder}. Run ingest again.")
+        raise MissingPhotosError(photos[found < 0].nunique(), str(table.folder))
     file = np.repeat(np.arange(len(parts)), sizes)[found]
     return pd.DataFrame(
         {

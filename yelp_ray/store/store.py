@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 import pyarrow as pa
 
 from yelp_ray.common.errors import InputError
+from yelp_ray.common.summary import Facts
 from yelp_ray.store import schemas
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.models import FORMAT_VERSION, Model, StoredNetwork, check_format
+from yelp_ray.store.pages import Pages
 from yelp_ray.store.photos import photo_table
 from yelp_ray.store.table import Table
 
@@ -52,6 +54,19 @@ class Store:
             raise InputError(f"Nothing has been ingested into {self.root}. Run `yelp-ray ingest DATA` first.")
         return catalog
 
+    def facts(self, catalog: Catalog) -> Facts:
+        return {
+            "store": str(self.root),
+            "synthetic": catalog.is_synthetic or None,
+            "photos": len(catalog.photos),
+            "rejects": catalog.rejects.count(),
+            "businesses": len(catalog.truth),
+            "businesses_labelled": int(catalog.labelled.sum()),
+        }
+
+    def model_facts(self, model: Model) -> Facts:
+        return {"model": model.id, "serving": self.serving_id(), **model.holdout_facts()}
+
     def photos(self) -> Table:
         return photo_table(self.root)
 
@@ -81,12 +96,8 @@ class Store:
         return self.root / "searches"
 
     @property
-    def report(self) -> Location:
-        return self.root / "report.html"
-
-    @property
-    def explanations(self) -> Location:
-        return self.root / "explanations"
+    def pages(self) -> Pages:
+        return Pages(self.root)
 
     def work_folder(self, name: str) -> Location:
         """Where training keeps checkpoints and other things that scoring does not need."""

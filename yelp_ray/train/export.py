@@ -18,8 +18,9 @@ from yelp_ray.train.data import TrainingData
 from yelp_ray.train.int8_check import CheckSample, check_int8
 from yelp_ray.train.job import RunFiles
 from yelp_ray.vision import openvino_export
-from yelp_ray.vision.images import decode, scoring_size
+from yelp_ray.vision.images import decode
 from yelp_ray.vision.network import PhotoClassifier, ScoringNetwork, to_safetensors
+from yelp_ray.vision.sizes import scoring_size
 
 CALIBRATION_CROPS = 64
 CHECK_CROPS = 512

@@ -7,6 +7,7 @@ import pandas as pd
 
 from yelp_ray.cluster.plan import Plan
 from yelp_ray.common.progress import log
+from yelp_ray.common.summary import Facts
 from yelp_ray.recipes.schema import Deciding, Recipe, Scoring, Training
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.models import Model
@@ -21,13 +22,18 @@ class Trained:
     is_new: bool
     photos_scored: int = 0
 
+    def facts(self) -> Facts:
+        return {"trained": self.is_new, "photos_scored": self.photos_scored}
+
 
 def train(store: Store, catalog: Catalog, recipe: Recipe, plan: Plan, also_score: pd.Index | None = None) -> Trained:
     """Photos in `also_score` share the scoring actors' start."""
     data = TrainingData.of(catalog)
     if data.is_too_small_to_fine_tune(recipe):
         say_fine_tuning_is_skipped(data, recipe)
-    return make_model(NetworkMaker(store, data, plan), data.feasible(recipe), also_score)
+    trained = make_model(NetworkMaker(store, data, plan), data.feasible(recipe), also_score)
+    store.serve(trained.model, only_if_first=True)
+    return trained
 
 
 def say_fine_tuning_is_skipped(data: TrainingData, recipe: Recipe) -> None:

@@ -1,6 +1,7 @@
 """Search spaces for `tune`: for each recipe key, a list of choices or a range."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -16,7 +17,6 @@ DEFAULT_SPACE = Path(__file__).with_name("default_space.yaml")
 # Trials must be judged on the same businesses, and where they run is no quality of theirs.
 _UNSEARCHABLE = {"dev_share", "holdout_share", "fold", *Resources.model_fields}
 _AFTER_TRAINING = {*Scoring.model_fields, *Deciding.model_fields}
-_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59, 61, 67, 71)
 
 Settings = dict[str, Any]
 
@@ -58,21 +58,32 @@ class Space:
 
     def trials(self, count: int) -> list[Settings]:
         """Evenly spread settings. A longer list starts with the shorter one, so a search can be extended."""
+        from scipy.stats import qmc  # slow to import
+
         combinations = math.prod(map(len, self.choices.values()))
         # Stepping by a number that shares no factor with their count visits all combinations, in a mixed order.
         stride = next(n for n in range(round(combinations * 0.618), 2 * combinations) if math.gcd(n, combinations) == 1)
+        count = count if self.ranges else min(count, combinations)
+        # Each combination has a sequence of its own, so that it covers the ranges by itself.
+        samplers = [qmc.Halton(len(self.ranges) or 1, seed=number) for number in range(min(count, combinations))]
         trials = []
-        for number in range(count if self.ranges else min(count, combinations)):
-            sweep, place = divmod(number, combinations)
-            trial, rest = {}, place * stride % combinations
+        for number in range(count):
+            trial, rest = {}, number * stride % combinations
             for key, values in self.choices.items():
                 rest, index = divmod(rest, len(values))
                 trial[key] = values[index]
-            for (key, span), prime in zip(self.ranges.items(), _PRIMES, strict=False):
-                # The shift keeps each combination from meeting the same few values as the others.
-                trial[key] = span.at((_halton(sweep + 1, prime) + place * math.sqrt(prime)) % 1)
-            trials.append(trial)
+            [point] = samplers[number % combinations].random()
+            trials.append(
+                trial | {key: span.at(share) for (key, span), share in zip(self.ranges.items(), point, strict=False)}
+            )
         return trials
+
+    def check(self, count: int, recipe_with: Callable[[Settings], object]) -> None:
+        """Refuse a wrong key or value before any work."""
+        if count < 1:
+            raise InputError("--trials must be at least 1.")
+        for trial, settings in product(self.trials(count), self.post_training_grid()):
+            recipe_with(trial | settings)
 
     def post_training_grid(self) -> list[Settings]:
         return [
@@ -93,8 +104,3 @@ def _read_range(where: str, values: Any) -> Range:
     if not low < high or (is_log and low <= 0):
         raise InputError(f"{where} needs low < high{', both above 0' * is_log}.")
     return Range(low, high, is_log)
-
-
-def _halton(index: int, base: int) -> float:
-    """The digits of `index`, mirrored about the point: each new value falls in one of the widest gaps."""
-    return index and (index % base + _halton(index // base, base)) / base

@@ -8,6 +8,7 @@ from yelp_ray.cluster.plan import Plan
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.hashing import short_id
 from yelp_ray.common.progress import log
+from yelp_ray.common.summary import Facts
 from yelp_ray.recipes.schema import Recipe
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
@@ -26,6 +27,10 @@ class Tuned:
     settings: Settings
     leaderboard: list[dict[str, Any]]
     trials_run: int
+
+    def facts(self) -> Facts:
+        search = {"leaderboard": self.leaderboard, "trials_run": self.trials_run, "winning_settings": self.settings}
+        return self.winner.facts() | search
 
 
 def tune(
@@ -55,6 +60,7 @@ def tune(
     winner, settings = max(finalists, key=lambda finalist: finalist[0].model.card["dev_f1"])
     leaderboard = [trial.as_row() for trial in ranked]
     (store.searches / f"{folder.name}.json").write_json({"model": winner.model.id, "trials": leaderboard})
+    store.serve(winner.model, only_if_first=True)
     return Tuned(winner, settings, leaderboard, trials_run)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from yelp_ray.common.defaults import MAX_STORED_SIDE
+from yelp_ray.vision.sizes import uncropped_size
 
 Jpeg = bytes | memoryview
 
@@ -22,16 +23,6 @@ _REDUCTIONS = {
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
 }
-
-
-def uncropped_size(size: int) -> int:
-    """The side of the square that crops of this size are cut from: 256 for 224."""
-    return round(size * 256 / 224)
-
-
-def scoring_size(size: int, crops: int) -> int:
-    """One crop is the whole photo. Five are cut on the device, from one larger square."""
-    return size if crops == 1 else uncropped_size(size)
 
 
 def decode(jpegs: Sequence[Jpeg], size: int) -> np.ndarray:

@@ -12,9 +12,9 @@ import openvino
 import torch
 from openvino import opset13 as ops
 
-from yelp_ray.vision.images import scoring_size
 from yelp_ray.vision.network import ScoringNetwork
 from yelp_ray.vision.openvino_engine import OpenVinoEngine, whole_batches
+from yelp_ray.vision.sizes import scoring_size
 
 # On small images a core waits for weights, unless several photos share each reading of them.
 SMALL_IMAGE_SIZE, SMALL_IMAGES_AT_ONCE = 160, 16

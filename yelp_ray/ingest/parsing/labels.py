@@ -10,22 +10,13 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from yelp_ray.common.defaults import YELP_LABELS
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.progress import log
-from yelp_ray.ingest.parsing.tables import FORMULA_START, plain_name, read_table, refuse_first
+from yelp_ray.common.text import FORMULA_START
+from yelp_ray.ingest.parsing.tables import plain_name, read_table, refuse_first
 from yelp_ray.store.location import Location
 
-YELP_LABELS = (
-    "good_for_lunch",
-    "good_for_dinner",
-    "takes_reservations",
-    "outdoor_seating",
-    "restaurant_is_expensive",
-    "has_alcohol",
-    "has_table_service",
-    "ambience_is_classy",
-    "good_for_kids",
-)
 MAX_LABELS = 500
 
 _SEPARATOR = r"[,;|]"

@@ -11,19 +11,18 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from yelp_ray.common.errors import InputError
+from yelp_ray.common.text import decode_text
 from yelp_ray.ingest.parsing.archives import ARCHIVE_SUFFIXES, read_members
 from yelp_ray.store.location import Location
 
 IMAGE_ROLES = ("image", "path", "uri", "bytes")
 ROLES = ("photo_id", "business_id", *IMAGE_ROLES, "labels")
-FORMULA_START = r"[-=+@]"
 
 MAX_TABLE_BYTES = 1 << 30
 MAX_TITLE_ROWS = 20
@@ -178,13 +177,6 @@ def _read_csv(file: Location, required: Sequence[str], renamed: Mapping[str, str
     is_data = (cells != "").any(axis=1) & (cells[0] != "```")  # a table pasted from Markdown ends with a fence
     is_data &= cells[key].str.lower() != header[key].lower()  # files that were joined repeat their header
     return cells.loc[is_data].iloc[:, : len(header)].set_axis(header, axis=1)
-
-
-def decode_text(file: Location, content: bytes) -> str:
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None or "\0" in str(decoded):
-        raise InputError(f"{file} is not a text file. Save it as UTF-8.")
-    return str(decoded)
 
 
 def refuse_first(file: Location, bad_rows: pd.DataFrame, problem: str) -> None:

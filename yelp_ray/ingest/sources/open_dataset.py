@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
+from yelp_ray.common.defaults import YELP_LABELS
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.lookup import is_among
 from yelp_ray.ingest.parsing.archives import ARCHIVE_SUFFIXES, read_members
-from yelp_ray.ingest.parsing.labels import YELP_LABELS
 from yelp_ray.ingest.parsing.tables import MAX_TABLE_BYTES, check_size
 from yelp_ray.ingest.sources.photo_files import attach_files
 from yelp_ray.ingest.sources.source import ReadOptions, Source

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from yelp_ray.common.lookup import is_among
+from yelp_ray.ingest.options import IngestOptions
 from yelp_ray.ingest.sources.photo_files import MISSING, photos_in_archive
+from yelp_ray.store.catalog import has_labels
 from yelp_ray.store.location import Location
 
 Unpack = Callable[[Location, Container[str]], Iterator[tuple[str, bytes]]]
@@ -22,6 +24,13 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     """The user's name for each of our columns."""
     all_businesses: bool = False
+
+    @classmethod
+    def of(cls, options: IngestOptions) -> "ReadOptions":
+        labels = Location.parse(uri) if (uri := options.get("labels")) else None
+        return cls(
+            labels, options.get("label_names"), options.get("columns") or {}, bool(options.get("all_businesses"))
+        )
 
 
 @dataclass
@@ -41,7 +50,7 @@ class Source:
 
     @property
     def labelled(self) -> pd.Index:
-        return self.truth.index[self.truth.notna().any(axis=1)]
+        return self.truth.index[has_labels(self.truth)]
 
     @property
     def labelled_links(self) -> pd.DataFrame:

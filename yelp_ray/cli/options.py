@@ -1,0 +1,60 @@
+"""The options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from yelp_ray.common import defaults
+
+Data = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA", help="Kaggle's download, the Yelp Open Dataset, a table of photos, or a folder of folders."
+    ),
+]
+Store = Annotated[str, typer.Option(metavar="URI", help="The store: a folder or an s3:// prefix.")]
+Recipe = Annotated[str, typer.Option(metavar="NAME_OR_FILE", help="default, fast, paper, progressive or a YAML file.")]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a recipe key. Repeatable.")]
+Model = Annotated[str | None, typer.Option(metavar="ID", help="The model to use, if not the one that serves.")]
+Output = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A .csv of the unlabelled businesses, or an .xlsx of all.")
+]
+Page = Annotated[str | None, typer.Option(metavar="FILE", help="The .html file to write, if not in the store.")]
+LabelNames = Annotated[str | None, typer.Option(metavar="A,B,C", help="The labels, in the order of their numbers.")]
+Budget = Annotated[int | None, typer.Option(min=1, metavar="N", help="Use at most N photos of each business.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
+
+
+def _ingest_options(
+    *,
+    labels: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The table of labels, if DATA does not hold it.")
+    ] = None,
+    label_names: LabelNames = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option("--column", metavar="OURS=YOURS", help="Name a column, as in business_id=venue. Repeatable."),
+    ] = None,
+    all_businesses: Annotated[
+        bool, typer.Option("--all-businesses", help="Take more of the Open Dataset than restaurants.")
+    ] = False,
+    max_rejected_share: Annotated[
+        float, typer.Option(min=0, max=1, help="Stop if a larger share of photos is unreadable.")
+    ] = defaults.MAX_REJECTED_SHARE,
+    allow_shrink: Annotated[
+        bool, typer.Option("--allow-shrink", help="Accept a source that has lost over a fifth of its rows.")
+    ] = False,
+) -> None:
+    """The flag for each key of `IngestOptions`."""
+
+
+def with_ingest_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer reads a command's options from its signature. This puts ingest's in place of its `**ingest_options`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    parameters = [*own, *inspect.signature(_ingest_options).parameters.values()]
+    described: Any = command
+    described.__signature__ = inspect.Signature(parameters)
+    described.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command

@@ -1,0 +1,55 @@
+"""The nightly job: follow what changed in the source, and publish the serving model's predictions."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from yelp_ray.cluster.plan import make_plan
+from yelp_ray.common.errors import ConflictError
+from yelp_ray.common.summary import Facts
+from yelp_ray.ingest.options import IngestOptions
+from yelp_ray.ingest.stage import Ingested, ingest
+from yelp_ray.nightly.record import recorded_night
+from yelp_ray.predict.destination import checked_destination
+from yelp_ray.predict.stage import Predicted, predict
+from yelp_ray.recipes import Overrides, load_resources
+from yelp_ray.score.stage import Scored, score
+from yelp_ray.store.location import Location, Uri
+from yelp_ray.store.models import Model
+from yelp_ray.store.store import Store
+
+
+@dataclass
+class Rescored:
+    model: Model
+    ingested: Ingested
+    scored: Scored
+    predicted: Predicted
+    changes: dict[str, Any]
+    record: Location
+
+    def facts(self) -> Facts:
+        stages = self.ingested.facts() | self.scored.facts() | self.predicted.facts()
+        return (
+            stages | self.ingested.store.model_facts(self.model) | {"changes": self.changes, "record": str(self.record)}
+        )
+
+
+def rescore(
+    data: Uri, uri: Uri, settings: Overrides, output: Uri | None, photo_budget: int | None, options: IngestOptions
+) -> Rescored:
+    """Arguments are checked inside the night, so that its record shows every kind of failure."""
+    started, store = time.monotonic(), Store.open(uri)
+    with recorded_night(store) as night:
+        plan, file = make_plan(load_resources(settings)), checked_destination(output, data, options.get("labels"))
+        model = store.model()
+        ingested = ingest(data, uri, options)
+        catalog = ingested.catalog.within(photo_budget)
+        scored = score(store, catalog.photo_table, catalog.photos, model.network, plan)
+        predicted = predict(store, catalog, model, scored.table, file)
+        if predicted.table.folder != store.predictions().folder:
+            raise ConflictError("Another model was promoted during this run, so it published nothing. Run again.")
+        result = Rescored(model, ingested, scored, predicted, night.changes(predicted.rows, model.labels), night.file)
+        seconds = round(time.monotonic() - started, 2)
+        night.write("ok", predictions_version=predicted.table.version, seconds=seconds, **result.facts())
+    return result
