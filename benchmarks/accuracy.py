@@ -2,7 +2,7 @@
 
     python benchmarks/accuracy.py DATA --store STORE --recipes default paper paper:backbone=googlenet
 
-Each fold is the holdout of an ordinary `train`, so its businesses choose nothing. Finished folds are
+Each fold is the holdout of an ordinary `train`, so it plays no part in model selection. Finished folds are
 found in the store, and an interrupted comparison resumes.
 """
 
@@ -64,7 +64,7 @@ def comparison(results: dict[str, Cards]) -> str:
 
 
 def paper_tables(results: dict[str, Cards], is_full_download: bool) -> str:
-    """Means over the folds. Published values stand beside them only when the data is the paper's."""
+    """Means over the folds. Published values are shown beside them only when the data is the paper's."""
     papers = {name: cards for name, cards in results.items() if name.split(":")[0] == "paper"}
     lines = []
     for thresholds, title in (("half", "thresholds at 0.5"), ("fitted", "fitted thresholds")) if papers else ():

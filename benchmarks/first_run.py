@@ -1,4 +1,4 @@
-"""`run` with the default recipe on the real sample, beside an earlier commit's; then again after more labels arrive.
+"""Time `run` with the default recipe on the real sample, against an earlier commit and after more labels arrive.
 
 python benchmarks/first_run.py SAMPLE [--against COMMIT]
 """
@@ -19,7 +19,7 @@ LATE_BUSINESSES = 60
 
 
 def with_fewer_labels(sample: Path, data: Path) -> None:
-    """Some of the training businesses move to the side that has no labels."""
+    """Copy the sample, moving some training businesses to the unlabelled test set."""
     shutil.copytree(sample, data, copy_function=shutil.copyfile)
     data.chmod(0o755)
     labels, train, test = (

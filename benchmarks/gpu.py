@@ -79,7 +79,7 @@ class Benchmark:
             raise SystemExit("The device's results differ too much from the CPU's.")
 
     def rate(self, collate: Callable, consume: Callable[[Iterable], Iterator], pin: bool = False) -> float:
-        """Photos/s once the loader's head start is used up and cuDNN has chosen its kernels."""
+        """Photos/s once the loader's prefetched batches are used up and cuDNN has chosen its kernels."""
         warm_up = 2 * CORES
         jpegs = [self.jpegs[n % len(self.jpegs)] for n in range((warm_up + self.batches) * self.batch_size)]
         loader = DataLoader(jpegs, self.batch_size, num_workers=max(CORES - 1, 1), collate_fn=collate, pin_memory=pin)

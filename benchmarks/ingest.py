@@ -19,7 +19,7 @@ from yelp_ray.ingest.sources.kaggle import TEST_PHOTOS
 
 
 def decoding_rate(sample: Path) -> float:
-    """One core's, on bytes that are in memory already."""
+    """Photos/s on one core, for JPEGs that are already in memory."""
     jpegs = real_photos(sample) * 4
     started = time.perf_counter()
     for jpeg in jpegs:

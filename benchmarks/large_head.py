@@ -1,8 +1,8 @@
-"""Fitting and judging a model's heads from stored embeddings, for very many businesses.
+"""Fitting and evaluating a model's heads from stored embeddings, for very many businesses.
 
     python benchmarks/large_head.py FOLDER [--businesses 150000]
 
-The embeddings are made up: 1,024 numbers that show nine labels faintly. A fifth of the answers are unknown.
+The embeddings are made up: 1,024 dimensions with a weak signal for nine labels. A fifth of the answers are unknown.
 """
 
 import json
@@ -27,7 +27,7 @@ WIDTH, LABELS, UNKNOWN_SHARE, MEAN_PHOTOS = 1024, 9, 0.2, 7
 
 
 def made_up_data(store: Store, businesses: int) -> tuple[TrainingData, np.ndarray]:
-    """The data, and all of its answers."""
+    """The training data, and its true labels before some were made unknown."""
     rng = np.random.default_rng(0)
     answers = (rng.random((businesses, LABELS)) < 0.45).astype(np.float32)
     truth = pd.DataFrame(np.where(rng.random(answers.shape) < UNKNOWN_SHARE, np.nan, answers))
@@ -67,7 +67,7 @@ def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--businesses", type=int, default=150_000)
-    parser.add_argument("--only-fit", action="store_true", help="what the benchmark runs in a process of its own")
+    parser.add_argument("--only-fit", action="store_true", help="only fit; the benchmark runs this in a subprocess")
     arguments = parser.parse_args()
     store = Store.open(arguments.folder / "large-head", create=True)
     if arguments.only_fit:

@@ -1,4 +1,4 @@
-"""Does a night cost more after a year of nights?
+"""Does the nightly `rescore` get slower after a year of nightly runs?
 
     python benchmarks/nights.py DATA STORE [--nights 365]
 

@@ -1,4 +1,4 @@
-"""Sets of any size in Kaggle's layout, made from a few real photos."""
+"""Data sets of any size in Kaggle's layout, made from a few real photos."""
 
 import shutil
 from collections.abc import Iterable
@@ -66,7 +66,7 @@ def write_real_shape(sample: Path, tables: Path, folder: Path, every: int) -> No
 
 
 def long_tailed_links(photos: np.ndarray, businesses: np.ndarray, sizes: np.ndarray, count: int) -> pd.DataFrame:
-    """`count` links in random order, which go round the photos, to businesses whose sizes are spread as `sizes`."""
+    """`count` shuffled links that cycle through the photos. Business sizes follow the distribution of `sizes`."""
     rng = np.random.default_rng(0)
     ends = rng.permutation(np.resize(sizes, len(businesses))).cumsum()
     owners = np.searchsorted(ends * count / ends[-1], np.arange(count), side="right")

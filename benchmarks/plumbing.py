@@ -1,4 +1,4 @@
-"""The GPU code paths on CPUs, under a network that costs almost nothing: what is left is reading, decoding and Ray.
+"""Run the GPU code paths on CPUs with a trivial network, to measure only reading, decoding and Ray's overhead.
 
     python benchmarks/plumbing.py SAMPLE TABLES FOLDER
 
@@ -74,13 +74,13 @@ class ReadyMadeScorer:
 def decoding_rate(jpegs: list[bytes]) -> float:
     batch, started = np.empty((len(jpegs), SIZE, SIZE, 3), np.uint8), 0.0
     for repeat in range(9):
-        started = started if repeat > 1 else time.perf_counter()  # the first touches the memory
+        started = started if repeat > 1 else time.perf_counter()  # the first repeat is a warm-up
         decode_into(jpegs, batch)
     return 8 * len(jpegs) / (time.perf_counter() - started)
 
 
 def scoring_rates(store: Store, locations: pd.DataFrame, gpus: int) -> tuple[float, float, float]:
-    """Photos/s from the first file on, over the whole stage, and for each second of the driver's processor time."""
+    """Photos/s after the first files, photos/s over the whole stage, and photos for each CPU second of the driver."""
     network = StandInNetwork(store.root).finish({"id": "stand-in", "image_size": SIZE, "crops": 1})
     plan, table = LogicalGpus((Node(CORES, gpus),), load_resources()), store.scores(network.id)
     progress: list[tuple[float, int]] = []
@@ -95,7 +95,7 @@ def scoring_rates(store: Store, locations: pd.DataFrame, gpus: int) -> tuple[flo
     assert table.count() == len(locations)
     shutil.rmtree(table.folder.path)
     times, photos = np.array(progress).T
-    warm = gpus  # each actor's first file has waited for its start
+    warm = gpus  # each actor's first file includes its start-up time
     return photos[warm:].sum() / (times[-1] - times[warm - 1]), len(locations) / seconds, len(locations) / used
 
 
@@ -105,12 +105,12 @@ def bytes_read() -> int:
 
 @ray.remote(num_cpus=0)
 def busy_shares(folder: Location, photos: pd.DataFrame, batch_size: int) -> tuple[float, float]:
-    """Of a core: what a training worker uses outside a slow step, and what Ray Data's executor uses."""
+    """The share of a core that a training worker uses outside a slow step, and that Ray Data's executor uses."""
     loader = Loader(folder, Placement(1, 0, 1, "cpu", decoders=CORES), rank=0)
     batches = loader.stream([loader.training_pass(photos, SIZE, batch_size)])
     next(batches)
-    everyone = psutil.process_iter(["cmdline", "create_time"])
-    executors = (one for one in everyone if "ray::SplitCoordinator" in " ".join(one.info["cmdline"] or ()))
+    all_processes = psutil.process_iter(["cmdline", "create_time"])
+    executors = (one for one in all_processes if "ray::SplitCoordinator" in " ".join(one.info["cmdline"] or ()))
     processes = psutil.Process(), max(executors, key=lambda one: one.info["create_time"])
     for process in processes:
         process.cpu_percent()

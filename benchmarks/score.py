@@ -51,7 +51,7 @@ def five_fold_f1(data: TrainingData, embeddings: np.ndarray) -> float:
 
 
 def engine_alone(data: TrainingData, network: StoredNetwork) -> tuple[float, float, float]:
-    """Its photos/s on ready pixels, the F1 that it gives, and the F1 that fp32 torch gives."""
+    """The engine's photos/s on decoded images, its F1, and the F1 of fp32 torch."""
     images = decode(read_jpegs(data.photo_table.folder, data.locations), network.card["image_size"])
     engine = network.cpu_engine(CORES)
     engine(images[:8])

@@ -48,7 +48,7 @@ def compare_rates(store: Store, photos: int, file: Path) -> None:
 
 
 def compare_times(store: Path) -> None:
-    """`paper` is stopped after one epoch: the least that it could need, were its best epoch known beforehand."""
+    """`paper` is stopped after one epoch, which is a lower bound on its time even if its best epoch were known."""
     print_row("`train` on the sample", "whole process", header=True)
     for recipe, *flags in (["paper", "--set", "epochs=1"], ["fast"]):
         run = command("train", "--store", store, "--recipe", recipe, *flags)

@@ -1,4 +1,4 @@
-"""What the peers share: a network from timm, torchvision's transforms, and how a sustained rate is taken."""
+"""What the peers share: a network from timm, torchvision's transforms, and how the sustained rate is measured."""
 
 import io
 import os

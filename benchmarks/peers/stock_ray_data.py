@@ -7,7 +7,7 @@ import json
 import os
 import sys
 
-# Or else reads are packed into so few tasks that an actor stays idle.
+# Otherwise reads are packed into so few tasks that an actor stays idle.
 os.environ["RAY_DATA_PARQUET_BIN_PACKING_BYTES"] = "4000000"
 
 import pyarrow.parquet as pq

@@ -1,4 +1,4 @@
-"""Turning scores into probabilities, knowing how many photos they rest on and how labels go together."""
+"""Calibration: from scores to probabilities, using the number of photos and the correlation between labels."""
 
 import numpy as np
 from scipy import sparse
@@ -6,18 +6,18 @@ from scipy.special import expit
 
 from yelp_ray.business.metrics import label_rates
 
-# Under one L2 penalty, a larger scale holds a term less tightly. What all labels share is held loosely.
+# All terms have one L2 penalty, so a larger scale means less shrinkage. Terms shared by all labels shrink least.
 _SHARED_SCALE = 4.0
 _LABEL_SLOPE_SCALE = 0.5
 _INTERCEPT_SCALES = (3.0, 0.5)
-# Confidence is halfway to its limit at about this many photos. The fit takes the value that suits the data.
+# Candidates for the number of photos at which confidence is about half its limit. The fit picks the best.
 _HALFWAY_PHOTOS = 2.0 ** np.arange(7)[:, None]
 
 
 def _basis(scores: np.ndarray, photos: np.ndarray, halfway: np.ndarray) -> np.ndarray:
     """The scores and a constant, then both again times a confidence that is 0 for one photo and nears 1.
 
-    The curve is that of a mean whose variance is part the business's own, and part falls with its photos.
+    The curve follows from the variance of a mean score: one part is fixed, and the other falls with more photos.
     """
     plain = np.column_stack([scores, np.ones(len(scores))])
     return np.hstack([plain, plain * ((photos - 1) / (photos + halfway))[:, None]])
@@ -37,20 +37,20 @@ def slopes(photos: int, calibration: np.ndarray, halfway: np.ndarray) -> np.ndar
 def fit_calibration(
     scores: np.ndarray, photos: np.ndarray, truth: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A logistic regression whose matrix is a sum of few terms, so that a few hundred businesses fit it."""
+    """Fit a logistic regression whose weights are a sum of few terms, so that a few hundred businesses suffice."""
     # Slow to import, and not needed to predict.
     from scipy.optimize import OptimizeResult, minimize
     from scipy.sparse.linalg import LinearOperator
 
     terms, labels = _terms(truth), truth.shape[1]
     cell_weights, targets = weights[:, None] * ~np.isnan(truth), np.nan_to_num(truth)
-    spread = terms.T.tocsr()
+    terms_transposed = terms.T.tocsr()
 
     def fit(halfway: np.ndarray, start: np.ndarray) -> OptimizeResult:
         basis = _basis(scores, photos, halfway)
 
         def logits_of(coefficients: np.ndarray) -> np.ndarray:
-            return basis @ (spread @ coefficients).reshape(-1, labels)
+            return basis @ (terms_transposed @ coefficients).reshape(-1, labels)
 
         def loss_and_gradient(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
             logits = logits_of(coefficients)
@@ -59,35 +59,37 @@ def fit_calibration(
             return loss + coefficients @ coefficients / 2, gradient + coefficients
 
         def curvature(coefficients: np.ndarray) -> LinearOperator:
-            chances = expit(logits_of(coefficients))
-            cells = cell_weights * chances * (1 - chances)
+            probabilities = expit(logits_of(coefficients))
+            cells = cell_weights * probabilities * (1 - probabilities)
             return LinearOperator(
                 (len(start),) * 2,
                 lambda step: terms @ (basis.T @ (cells * logits_of(step))).ravel() + step,
                 dtype=float,
             )
 
-        # Newton's method takes the logarithms some ten times, where L-BFGS takes them hundreds of times.
+        # Newton's method evaluates the costly loss about ten times, where L-BFGS needs hundreds.
         return minimize(loss_and_gradient, start, method="Newton-CG", jac=True, hess=curvature, tol=1e-6)
 
     fits: list[OptimizeResult] = []
     for halfway in _HALFWAY_PHOTOS:
         fits.append(fit(halfway, fits[-1].x if fits else np.zeros(terms.shape[0])))
     best = np.argmin([fitted.fun for fitted in fits])
-    return (spread @ fits[best].x).reshape(-1, labels), _HALFWAY_PHOTOS[best]
+    return (terms_transposed @ fits[best].x).reshape(-1, labels), _HALFWAY_PHOTOS[best]
 
 
 def _terms(truth: np.ndarray) -> sparse.csr_array:
-    """A row for each term: its part in the flattened matrix."""
+    """One row for each term, holding what it adds to the flattened weight matrix."""
     labels, rates = truth.shape[1], label_rates(truth)
-    # The direction in which labels vary together most: on Yelp, from lunch with children to a classy dinner.
+    # The labels' first principal component. On Yelp it runs from lunch with children to a classy dinner.
     main_axis = np.linalg.svd(np.nan_to_num(truth - rates), full_matrices=False).Vh[0]
     shared = _SHARED_SCALE * np.array([np.eye(labels).ravel(), np.outer(main_axis, main_axis).ravel()])
     each = np.arange(labels)
-    own = sparse.csr_array((np.full(labels, _LABEL_SLOPE_SCALE), (each, each * (labels + 1))), (labels, labels**2))
+    per_label = sparse.csr_array(
+        (np.full(labels, _LABEL_SLOPE_SCALE), (each, each * (labels + 1))), (labels, labels**2)
+    )
     # As evidence grows, the point of even odds moves from the base rate to halfway between yes and no.
     shift = 4 * _SHARED_SCALE * (rates - 0.5)
     blocks = []
     for scale in _INTERCEPT_SCALES:
-        blocks += [sparse.vstack([sparse.csr_array(shared), own]), np.vstack([scale * np.eye(labels), shift])]
+        blocks += [sparse.vstack([sparse.csr_array(shared), per_label]), np.vstack([scale * np.eye(labels), shift])]
     return sparse.csr_array(sparse.block_diag(blocks))

@@ -12,14 +12,14 @@ from yelp_ray.business.ridge import fit_ridge
 from yelp_ray.business.thresholds import Method, fit_thresholds
 
 FOLDS = 4
-# A penalty, a calibration and thresholds are few numbers. More businesses than these would only cost time and memory.
+# The penalty, calibration and thresholds have few parameters, so a larger validation set only costs time and memory.
 MAX_VALIDATION_BUSINESSES = 5_000
-MIN_VALIDATION_ANSWERS = 500  # of each label, where there are so many
+MIN_VALIDATION_ANSWERS = 500  # known answers for each label, if the data has that many
 
 
 @dataclass(frozen=True)
 class HeadRows:
-    """Which businesses do what. Each mask holds whole groups, and lies within `fit`."""
+    """Masks for the fit, validation and dev sets. Each holds whole groups, and is a subset of `fit`."""
 
     fit: np.ndarray
     """The projection is fitted on these."""
@@ -28,11 +28,11 @@ class HeadRows:
     dev: np.ndarray
     """`HeadFit.cross_validate` predicts these."""
     groups: np.ndarray
-    """A number for each business. Those with the same number are left out together."""
+    """Each business's group number. A group's businesses are left out together."""
 
 
 def bounded_sample(rows: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Whole groups from among `rows`: enough of them in all, and enough for a label that is seldom known."""
+    """Sample whole groups from `rows` up to the validation limit, plus more for labels that are seldom known."""
     shuffled = np.random.default_rng(0).permutation(groups.max() + 1)[groups]
     order = np.flatnonzero(rows)[np.argsort(shuffled[rows], kind="stable")]
     known = ~np.isnan(truth[order])
@@ -42,7 +42,7 @@ def bounded_sample(rows: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> n
 
 
 class HeadFit:
-    """A fitted `head`. `pooled` has the bags of `with_sub_bags`, so its first rows are the whole businesses."""
+    """Fits `head`. `pooled` holds the bags of `with_sub_bags`, so its first rows are the whole businesses."""
 
     def __init__(self, pooling: Pooling, method: Method, pooled: Pooled, truth: np.ndarray, rows: HeadRows) -> None:
         self._pooling, self._method, self._truth, self._rows = pooling, method, truth, rows
@@ -99,5 +99,5 @@ class HeadFit:
                 self._scores[bags], self._photos[bags], self._truth[owners], weights
             )
         head.thresholds = fit_thresholds(self._probabilities(head, businesses), self._truth[businesses], self._method)
-        head.thresholds[self._is_never_known] = 1  # nothing was learnt about it, so it is never claimed
+        head.thresholds[self._is_never_known] = 1  # a label with no training answers is never predicted
         return head

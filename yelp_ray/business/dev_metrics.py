@@ -1,4 +1,4 @@
-"""Judging a network on the dev businesses, after each epoch."""
+"""A network's metrics on the dev businesses, computed after each epoch."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +23,7 @@ class DevMetrics:
     photos: int
 
     def as_record(self) -> dict[str, Any]:
-        """Under the names that a model's history uses."""
+        """The metrics, under the keys that a model's history uses."""
         return {
             "dev_loss": self.loss,
             "dev_business_loss": self.business_loss,
@@ -56,6 +56,6 @@ def dev_metrics(probabilities: np.ndarray, business: np.ndarray, truth: np.ndarr
 
 
 def is_proven_better(losses: np.ndarray, rival_losses: np.ndarray) -> bool:
-    """Whether the gain over the same businesses is more than chance would give."""
+    """A paired test: whether the mean loss on the same businesses is significantly below the rival's."""
     gains = rival_losses - losses
     return bool(gains.mean() > PROOF_STANDARD_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains)))

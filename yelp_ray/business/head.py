@@ -28,7 +28,7 @@ class BusinessHead:
     offset: np.ndarray | None = None
     calibration: np.ndarray | None = None
     halfway: np.ndarray | None = None
-    # Only over a frozen backbone, whose stored scores are embeddings alone.
+    # Only with a frozen backbone, which stores embeddings but no probabilities.
     probe_weights: np.ndarray | None = None
     probe_bias: np.ndarray | None = None
 
@@ -51,7 +51,7 @@ class BusinessHead:
         return cls(pooling, **arrays)
 
     def evidence(self, photo_scores: np.ndarray) -> np.ndarray:
-        """What each photo says about each label, from its scores in `column`."""
+        """Each photo's score for each label, computed from its stored `column`."""
         if self.projection is not None:
             return photo_scores @ self.projection + self.offset
         return self.probe(photo_scores) if self.probe else photo_scores
@@ -65,7 +65,7 @@ class BusinessHead:
         return probabilities, decisions
 
     def predict_one(self, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """As `predict`, from the evidence of each of one business's photos."""
+        """Like `predict`, for one business. `evidence` has a row for each of its photos."""
         rows = np.arange(len(evidence))
         probabilities, decisions = self.predict(reduce_bags(0 * rows, rows, evidence, reduction_of(self.pooling)), 1)
         return probabilities[0], decisions[0]
@@ -76,7 +76,7 @@ class BusinessHead:
         return calibrate(pooled_evidence, photos, self.calibration, self.halfway)
 
     def directions(self, photos: int) -> np.ndarray:
-        """For each label, the column by which a photo's scores speak for it."""
+        """One column for each label: the direction in a photo's stored scores that makes the label more likely."""
         if self.projection is None or self.calibration is None or self.halfway is None:
             return self.probe.weights if self.probe else np.eye(len(self.thresholds))
         return self.projection @ slopes(photos, self.calibration, self.halfway)

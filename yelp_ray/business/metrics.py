@@ -28,7 +28,7 @@ def mean_f1(decisions: np.ndarray, truth: np.ndarray) -> float:
 
 
 def label_figures(decisions: np.ndarray, truth: np.ndarray) -> list[dict[str, float | None]]:
-    """A figure is None where it would divide by nothing."""
+    """Precision, recall, F1 and support for each label. A metric is None where its denominator is zero."""
 
     def share(part: int, whole: int) -> float | None:
         return part / whole if whole else None
@@ -37,17 +37,17 @@ def label_figures(decisions: np.ndarray, truth: np.ndarray) -> list[dict[str, fl
     counts = zip(*(mask.sum(0).tolist() for mask in (predicted & true, predicted, true)), strict=True)
     return [
         {
-            "precision": share(hits, said),
+            "precision": share(hits, claimed),
             "recall": share(hits, support),
-            "f1": share(2 * hits, said + support),
+            "f1": share(2 * hits, claimed + support),
             "support": support,
         }
-        for hits, said, support in counts
+        for hits, claimed, support in counts
     ]
 
 
 def bootstrap_interval(values: np.ndarray) -> tuple[float, float]:
-    """The 95% interval of the mean, whatever the order of the values."""
+    """The 95% bootstrap interval of the mean. It does not depend on the order of the values."""
     distinct, counts = np.unique(values, return_counts=True)
     draws = np.random.default_rng(0).multinomial(len(values), counts / len(values), BOOTSTRAP_SAMPLES)
     low, high = np.quantile(draws @ distinct / len(values), [0.025, 0.975])
@@ -69,7 +69,7 @@ def majority_answer(truth: np.ndarray) -> np.ndarray:
 
 
 def random_answers(truth: np.ndarray, businesses: int) -> np.ndarray:
-    """Each label drawn as often as it occurs."""
+    """Draw each label at random, at its base rate."""
     return np.random.default_rng(0).random((businesses, truth.shape[1])) < label_rates(truth)
 
 
@@ -77,7 +77,7 @@ def best_constant_answer(truth: np.ndarray) -> np.ndarray:
     """The one label set with the highest mean F1.
 
     Among sets of one size, each label adds a fixed amount to the mean, so the best is a top-k. Unknown labels
-    spoil that, so the sets of the most frequent labels are tried too.
+    break that argument, so the sets of the most frequent labels are tried too.
     """
     true, labels = truth == 1, truth.shape[1]
     answers = np.zeros((2, labels + 1, labels), bool)

@@ -60,14 +60,14 @@ def reduce_bags(
     reduction: Reduction,
     counts: np.ndarray | None = None,
 ) -> Pooled:
-    """`BagReducer`, for values that are all at hand."""
+    """Pool values that are all in memory, in one call."""
     reducer = BagReducer(bags, reduction)
     reducer.add(bags, rows, values, counts)
     return reducer.finish()
 
 
 def draw_rank(pairs: pd.DataFrame, salt: str) -> np.ndarray:
-    """Each photo's place, from 0, in a shuffle of its business's photos that row order cannot change."""
+    """Each photo's rank, from 0, in a shuffle of its business's photos. Row order does not affect it."""
     draws = pd.Series(uniform(pairs["photo"].to_list(), salt))
     return draws.groupby(pairs["business"].to_numpy()).rank(method="first").to_numpy(np.int64) - 1
 
@@ -77,13 +77,13 @@ def with_sub_bags(pairs: pd.DataFrame, sampled: np.ndarray) -> pd.DataFrame:
 
     With `n` businesses, bag `b` belongs to business `b % n`, and is the whole business when `b < n`.
     """
-    some = pairs[sampled[pairs["business"]]]
-    rank = draw_rank(some, "sub-bags")
-    photos = some.groupby("business")["photo"].transform("size").to_numpy()
+    sampled_pairs = pairs[sampled[pairs["business"]]]
+    rank = draw_rank(sampled_pairs, "sub-bags")
+    photos = sampled_pairs.groupby("business")["photo"].transform("size").to_numpy()
     levels = [pairs]
     for size in SUB_BAG_SIZES:
-        start = np.minimum(size - 1, photos - size)  # apart from each other, where there are photos enough
-        levels.append(some[(size < photos) & (start <= rank) & (rank < start + size)])
+        start = np.minimum(size - 1, photos - size)  # sub-bags do not overlap if there are enough photos
+        levels.append(sampled_pairs[(size < photos) & (start <= rank) & (rank < start + size)])
     return pd.concat(
         pd.DataFrame({"bag": rows["business"] + level * len(sampled), "photo": rows["photo"]})
         for level, rows in enumerate(levels)

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from yelp_ray.business.metrics import log_loss_per_row
 
-# Strongest first, so that each fit starts near its answer.
+# Strongest first, so that each fit is a good warm start for the next.
 PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 SOLVER_LIMITS = {"maxiter": 40, "ftol": 1e-5}
 

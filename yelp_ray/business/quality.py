@@ -1,4 +1,4 @@
-"""The figures that a model's card records."""
+"""The metrics that a model's card records."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def holdout_figures(
 
 
 def size_class(photos: np.ndarray) -> np.ndarray:
-    """The highest power of two in each count, or 0."""
+    """Each count rounded down to a power of two. A count of 0 stays 0."""
     return np.where(photos > 0, 2 ** np.log2(np.maximum(photos, 1)).astype(int), 0)
 
 
@@ -53,7 +53,7 @@ def _reliability(probabilities: np.ndarray, truth: np.ndarray) -> list[dict[str,
 
 
 def baseline_figures(known: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """What answers that were learnt from `known`, without any photo, score on `truth`."""
+    """The mean F1 on `truth` of baselines that are fitted on `known` and use no photo."""
     return {
         "random": metrics.mean_f1(metrics.random_answers(known, len(truth)), truth),
         "majority": metrics.mean_f1(metrics.majority_answer(known), truth),
@@ -68,7 +68,7 @@ def level_figures(
     split: Split,
     thresholds: np.ndarray | None,
 ) -> dict[str, dict[str, float]]:
-    """Train and dev F1, at 0.5 and at fitted thresholds, of rows that each belong to a `business`.
+    """Train and dev F1, at 0.5 and at fitted thresholds. `business` maps each row to its row in `truth`.
 
     Without `thresholds`, they are fitted on the training rows, as the paper does for photos.
     """

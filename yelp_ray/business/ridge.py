@@ -17,7 +17,7 @@ ROWS_AT_ONCE = 8192
 
 @dataclass
 class Ridge:
-    """Scores are `embeddings @ projection + offset`: how far each label's chance is from its base rate."""
+    """Scores are `embeddings @ projection + offset`: how far each label's probability is from its base rate."""
 
     projection: np.ndarray
     offset: np.ndarray
@@ -36,14 +36,14 @@ def fit_ridge(
 ) -> Ridge:
     """Fit each label on the businesses for which it is known. Choose its penalty on `validation_rows`.
 
-    The businesses are multiplied out once, into a Gram matrix. Each pattern of unknown answers then subtracts its
-    unknown rows from that, so no decomposition is larger than the embedding is wide.
+    The Gram matrix of all businesses is computed once. Each pattern of unknown answers then subtracts its
+    unknown rows from it, so no matrix to decompose is larger than the embedding width.
     """
     known, labels = ~np.isnan(truth), truth.shape[1]
     usable = known.any(axis=1)
     basis = None
     if 0 < usable.sum() < embeddings.shape[1]:
-        # The fit lies in the span of the businesses, which is then the smaller space to work in.
+        # With fewer businesses than dimensions, it is cheaper to work in their span, where the solution lies.
         basis = np.linalg.qr(embeddings[usable].T.astype(np.float64)).Q
         embeddings, bags = embeddings @ basis, bags @ basis
 
@@ -78,10 +78,10 @@ def _patterns(known: np.ndarray) -> Iterator[tuple[np.ndarray, list[int]]]:
 
 
 def _gram(embeddings: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    gram, numbers = np.zeros((embeddings.shape[1],) * 2), np.flatnonzero(rows)
-    for start in range(0, len(numbers), ROWS_AT_ONCE):
-        some = numbers[start : start + ROWS_AT_ONCE]
-        weighted = embeddings[some] * np.sqrt(weights[some])[:, None]
+    gram, row_numbers = np.zeros((embeddings.shape[1],) * 2), np.flatnonzero(rows)
+    for start in range(0, len(row_numbers), ROWS_AT_ONCE):
+        chunk = row_numbers[start : start + ROWS_AT_ONCE]
+        weighted = embeddings[chunk] * np.sqrt(weights[chunk])[:, None]
         gram += weighted.T @ weighted
     return gram
 
@@ -109,26 +109,28 @@ class _Regression:
 
 
 class _LeftOut:
-    """What a regression would say without each group of these rows, from its hat matrix and with no refit."""
+    """Leave-one-group-out predictions for these rows, from the regression's hat matrix and with no refit."""
 
     def __init__(self, fit: _Regression, rows: np.ndarray, groups: np.ndarray) -> None:
         self._fit = fit
-        self._roots = np.sqrt(fit.weights[rows])[:, None]
-        self._features = self._roots * (fit.embeddings[rows] - fit.centre) @ fit.axes
-        self._targets = self._roots * fit.targets[rows]
-        self._members = _rows_by_group(groups[rows])
+        self._sqrt_weights = np.sqrt(fit.weights[rows])[:, None]
+        self._features = self._sqrt_weights * (fit.embeddings[rows] - fit.centre) @ fit.axes
+        self._targets = self._sqrt_weights * fit.targets[rows]
+        self._group_rows = _rows_by_group(groups[rows])
         by_size: dict[int, list[np.ndarray]] = {}
-        for members in self._members.values():
-            by_size.setdefault(len(members), []).append(members)
-        self._equal_sized_groups = [np.array(some) for some in by_size.values()]
+        for group_rows in self._group_rows.values():
+            by_size.setdefault(len(group_rows), []).append(group_rows)
+        self._equal_sized_groups = [np.array(same_size) for same_size in by_size.values()]
 
     def residuals(self, penalty: float) -> np.ndarray:
         fit = self._fit
         residuals = self._targets - self._features @ fit.rotated_coefficients(penalty)
-        for members in self._equal_sized_groups:
-            features, roots = self._features[members], self._roots[members]
-            hat = (features / (fit.spectrum + penalty)) @ features.mT + roots @ roots.mT / fit.total_weight
-            residuals[members] = np.linalg.solve(np.eye(members.shape[1]) - hat, residuals[members])
+        for group_rows in self._equal_sized_groups:
+            features, sqrt_weights = self._features[group_rows], self._sqrt_weights[group_rows]
+            hat = (
+                features / (fit.spectrum + penalty)
+            ) @ features.mT + sqrt_weights @ sqrt_weights.mT / fit.total_weight
+            residuals[group_rows] = np.linalg.solve(np.eye(group_rows.shape[1]) - hat, residuals[group_rows])
         return residuals
 
     def best_penalty(self, is_validation: np.ndarray) -> float:
@@ -142,11 +144,11 @@ class _LeftOut:
         projection, offset = fit.coefficients(penalty)
         scores = bags @ projection + offset
         directions = (self._features / (fit.spectrum + penalty)) @ fit.axes.T
-        intercepts = self._roots[:, 0] / fit.total_weight - directions @ fit.centre
+        intercepts = self._sqrt_weights[:, 0] / fit.total_weight - directions @ fit.centre
         for group, rows in _rows_by_group(bag_groups).items():
-            if (members := self._members.get(group)) is not None:
-                influence = bags[rows] @ directions[members].T + intercepts[members]
-                scores[rows] -= influence @ residuals[members]
+            if (group_rows := self._group_rows.get(group)) is not None:
+                influence = bags[rows] @ directions[group_rows].T + intercepts[group_rows]
+                scores[rows] -= influence @ residuals[group_rows]
         return scores
 
 

@@ -1,4 +1,4 @@
-"""Splitting businesses by a hash of their id, so that a business stays put as the data grows."""
+"""Splitting businesses by a hash of their id, so that each keeps its split as the data grows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ MIN_BUSINESSES = {"train": 5, "dev": 2, "holdout": 1}
 
 @dataclass(frozen=True)
 class Split:
-    """Masks over businesses. Dev chooses checkpoints and trials; holdout chooses nothing."""
+    """Masks over businesses. Dev selects checkpoints and trials. Holdout is only for reporting."""
 
     train: np.ndarray
     dev: np.ndarray

@@ -13,7 +13,7 @@ from yelp_ray.business.metrics import f1_from_counts
 Method = Literal["half", "single", "per_label", "bagged"]
 
 RESAMPLES = 24
-# Resampling steadies thresholds on small sets. Beyond this many businesses in all, it only costs time.
+# Bagging stabilises thresholds on small sets. Beyond this many businesses over all resamples, it only costs time.
 RESAMPLED_BUSINESSES = 400_000
 _TOLERANCE = 1e-9
 
@@ -23,18 +23,18 @@ def fit_thresholds(scores: np.ndarray, truth: np.ndarray, method: Method) -> np.
     if method == "half":
         return np.full(scores.shape[1], 0.5)
     search = _Search(scores, truth)
-    equal = np.ones(len(scores))
+    equal_weights = np.ones(len(scores))
     if method == "single":
-        return search.single(equal)
+        return search.single(equal_weights)
     if method == "per_label":
-        return search.per_label(equal)
+        return search.per_label(equal_weights)
     rng = np.random.default_rng(0)
     resamples = np.clip(RESAMPLED_BUSINESSES // len(scores), 2, RESAMPLES)
     return np.mean([search.per_label(rng.exponential(size=len(scores))) for _ in range(resamples)], axis=0)
 
 
 class _Cuts:
-    """Every threshold that tells some of these scores from the rest."""
+    """The candidate thresholds for these scores: one for each distinct way to split them."""
 
     def __init__(self, scores: np.ndarray) -> None:
         self._order = np.argsort(-scores, kind="stable")
@@ -47,7 +47,7 @@ class _Cuts:
             self._thresholds[-1] = -_TOLERANCE
 
     def best(self, gains: np.ndarray) -> tuple[float, float]:
-        """The threshold whose passing scores gain most in sum, and that sum."""
+        """The threshold that maximises the sum of `gains` over the scores above it, and that sum."""
         totals = np.concatenate([[0.0], np.cumsum(gains[self._order])])[self._passed]
         best = np.argmax(totals >= totals.max() - _TOLERANCE)
         return self._thresholds[best], totals[best]
@@ -59,7 +59,7 @@ class _Search:
         self._true, self._known = truth == 1, ~np.isnan(truth)
         self._label_cuts = [_Cuts(column) for column in self._scores.T]
 
-        # Under a falling shared threshold, each business takes on its labels from the highest score down.
+        # As a shared threshold falls, each business gains its labels in order of descending score.
         ranking = np.argsort(-self._scores, axis=1, kind="stable")
         hits, predicted = (
             np.pad(np.take_along_axis(mask, ranking, 1).cumsum(1), ((0, 0), (1, 0)))
@@ -73,7 +73,7 @@ class _Search:
         return np.full(self._scores.shape[1], threshold)
 
     def per_label(self, weights: np.ndarray) -> np.ndarray:
-        """From the best shared threshold, move one label's at a time until no move helps."""
+        """Coordinate ascent: start at the best shared threshold, and move one label's at a time until none helps."""
         thresholds = self.single(weights)
         predicted = (self._scores > thresholds) & self._known
         hits, size = (predicted & self._true).sum(1), predicted.sum(1) + self._true.sum(1)

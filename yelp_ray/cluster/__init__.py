@@ -1,1 +1,1 @@
-"""Reaching Ray, and deciding where work runs."""
+"""Connecting to Ray, and deciding where work runs."""

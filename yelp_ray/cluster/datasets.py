@@ -27,9 +27,9 @@ def dataset_of(work: Sequence[pd.DataFrame], ordered: bool = False) -> ray.data.
 
 
 def iterate_elsewhere(dataset: ray.data.Dataset) -> Iterator[pa.Table]:
-    """The dataset's blocks, with its executor in an actor of its own.
+    """Yield the dataset's blocks, running its executor in a separate actor.
 
-    As a thread of this process, the executor would hold the interpreter lock, which a GPU step needs for every launch.
+    As a thread of this process, the executor would hold the GIL, which a GPU step needs for every kernel launch.
     """
     dataset.context.custom_execution_callback_classes = [_NoBusyLoop]
     [split] = dataset.streaming_split(1)
@@ -37,7 +37,7 @@ def iterate_elsewhere(dataset: ray.data.Dataset) -> Iterator[pa.Table]:
 
 
 class _NoBusyLoop(ExecutionCallback):
-    """While a slow consumer holds all tasks back, the executor has nothing to wait on, and would take a whole core."""
+    """Throttles the executor, which otherwise spins on a whole core while a slow consumer holds all tasks back."""
 
     _last_step = 0.0
 
@@ -47,13 +47,13 @@ class _NoBusyLoop(ExecutionCallback):
 
 
 def _block(piece: pd.DataFrame) -> pa.Table:
-    """A piece names few of a table's files, and need not carry the names of the rest."""
+    """Drop unused categories: a piece refers to few of a table's files, and need not carry the other names."""
     used = {name: piece[name].cat.remove_unused_categories() for name in piece.select_dtypes("category")}
     return pa.Table.from_pandas(piece.assign(**used), preserve_index=False, nthreads=1)
 
 
 def cpus() -> int:
-    """Those that are up now."""
+    """The number of CPUs on the nodes that are up."""
     return max(1, int(ray.cluster_resources().get("CPU", 0)))
 
 

@@ -12,7 +12,7 @@ POLL_INTERVAL_S = 0.25
 
 
 def start_beside_driver(actor_class: type, *arguments: object) -> Any:
-    """Start a small actor on this node, so that the loss of another node cannot take it."""
+    """Start a small actor on this node, so that the loss of another node cannot kill it."""
     here = {ray._raylet.RAY_NODE_ID_KEY: ray.get_runtime_context().get_node_id()}
     return ray.remote(actor_class).options(num_cpus=0, label_selector=here).remote(*arguments)
 
@@ -34,13 +34,13 @@ class EventQueue:
     _actor: Any
 
     def put(self, message: Any) -> None:
-        """Raises once the reader has gone, which stops a worker that nobody waits for."""
+        """Raises if the reader has exited, which stops an orphaned worker."""
         ray.get(self._actor.put.remote(message))
 
     def during(self, work: Callable[[], object]) -> Iterator[Any]:
         """Run `work` in the background, and yield what arrives until it ends.
 
-        In the main thread, Ray Train would take over Ctrl-C for good, and answer it with exit status 0.
+        In the main thread, Ray Train would permanently replace the Ctrl-C handler with one that exits with status 0.
         """
         errors: list[BaseException] = []
 

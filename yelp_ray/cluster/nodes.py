@@ -49,7 +49,7 @@ def may_hide_gpus() -> bool:
 
 
 def wait_for_room(bundles: list[dict[str, float]]) -> None:
-    """If the cluster is too small for these workers, have it grow, and give up in the end if it does not."""
+    """If the cluster is too small for these workers, ask it to scale up and wait, with a timeout."""
     connect()
     needed = {name: amount * len(bundles) for name, amount in bundles[0].items()}
     if all(ray.cluster_resources().get(name, 0) >= amount for name, amount in needed.items()):
@@ -76,26 +76,29 @@ def require_shared(folder: Location, writable: bool) -> None:
     """Refuse a local folder that some node of the cluster cannot see."""
     if not folder.is_local or not uses_given_cluster():
         return
-    cure = "Give an s3:// URI, or mount one shared file system at this path on every node."
+    remedy = "Give an s3:// URI, or mount one shared file system at this path on every node."
     if _not_started() and not _is_on_network(folder) and JOB_FOLDER not in folder.path:
-        raise InputError(f"{folder} is on this machine's disk, which nodes that start later cannot see. {cure}")
+        raise InputError(f"{folder} is on this machine's disk, which nodes that start later cannot see. {remedy}")
     others = set(_alive()) - {ray.get_runtime_context().get_node_id()}
-    # Another node may have a folder of the same name, but not this file in it.
+    # Probe with a unique file, since another node may have an unrelated folder at the same path.
     probe = folder / f".probe-{uuid.uuid4().hex}" if writable else folder
-    sees = ray.remote(os.path.exists).options
+    exists_on_node = ray.remote(os.path.exists).options
     try:
         if writable and others:
             probe.write_bytes(b"")
-        answers = [sees(num_cpus=0, label_selector={ray._raylet.RAY_NODE_ID_KEY: n}).remote(probe.path) for n in others]
-        if blind := ray.get(answers).count(False):
-            raise InputError(f"{blind} of the cluster's {len(others) + 1} nodes cannot see {folder}. {cure}")
+        answers = [
+            exists_on_node(num_cpus=0, label_selector={ray._raylet.RAY_NODE_ID_KEY: n}).remote(probe.path)
+            for n in others
+        ]
+        if missing := ray.get(answers).count(False):
+            raise InputError(f"{missing} of the cluster's {len(others) + 1} nodes cannot see {folder}. {remedy}")
     finally:
         if writable:
             probe.remove()
 
 
 def _this_machine() -> Node:
-    """What a private Ray would find, without starting it."""
+    """The resources that a private Ray would detect, without starting it."""
     gpus = NvidiaGPUAcceleratorManager.get_current_node_num_accelerators()
     visible = NvidiaGPUAcceleratorManager.get_current_process_visible_accelerator_ids()
     return Node(int(ray._private.utils.get_num_cpus()), gpus if visible is None else min(gpus, len(visible)))
@@ -115,11 +118,11 @@ def _not_started() -> list[Node]:
     config = yaml.safe_load(file.read_bytes())
     alive = list(_alive().values())
     room = config.get("max_workers", 2) - (len(alive) - 1)  # Ray's default; the head does not count
-    kinds = {k: v for k, v in config.get("available_node_types", {}).items() if k != config.get("head_node_type")}
+    node_types = {k: v for k, v in config.get("available_node_types", {}).items() if k != config.get("head_node_type")}
     waiting: list[Node] = []
-    for kind in kinds.values():
-        node = Node.of(kind.get("resources", {}))
-        waiting += [node] * (kind.get("max_workers", room) - alive.count(node))
+    for node_type in node_types.values():
+        node = Node.of(node_type.get("resources", {}))
+        waiting += [node] * (node_type.get("max_workers", room) - alive.count(node))
     return sorted(waiting, key=lambda node: (node.gpus, node.cpus), reverse=True)[: max(room, 0)]
 
 

@@ -17,7 +17,7 @@ class Placement:
     gpus: int
     device: str
     decoders: int = 0
-    """The cores that decode for the GPU workers, in all."""
+    """The total number of cores that decode photos for the GPU workers."""
 
     @property
     def threads(self) -> int:
@@ -78,7 +78,7 @@ class Plan:
         return Placement(workers, self._cpus_each(workers), 0, "cpu")
 
     def trials(self, count: int) -> tuple[int, Placement]:
-        """How many of `count` trials fit at once, and the placement of each. One device a trial is the default."""
+        """How many of `count` trials fit at once, and the placement of each. By default each has one worker."""
         workers = self.asked.workers or 1
         at_once = min(count, (self.gpus or self.cpus) // workers)
         if self.gpus:
@@ -100,7 +100,7 @@ class Plan:
         return Placement(workers, 0, 1, "cuda", decoders=max(workers, self.cpus - workers))
 
     def _cpus_each(self, workers: int) -> int:
-        """The most that each can have, given that a worker cannot span nodes."""
+        """The most CPUs that each worker can have, given that a worker cannot span nodes."""
         sizes = range(max(node.cpus for node in self.nodes), 0, -1)
         return next(size for size in sizes if sum(node.cpus // size for node in self.nodes) >= workers)
 
@@ -110,6 +110,6 @@ def make_plan(asked: Resources) -> Plan:
     if asked.gpus is None and not plan.gpus and may_hide_gpus():
         raise InputError(
             "Only the head is up, and whether GPU nodes may start is unknown. To use its CPUs, --set gpus=0. "
-            f"Or else give a worker group minReplicas, or describe the groups in the file that {CONFIG_VARIABLE} names."
+            f"For GPUs, give a worker group minReplicas, or list the groups in the file that {CONFIG_VARIABLE} names."
         )
     return plan

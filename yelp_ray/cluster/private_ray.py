@@ -1,4 +1,4 @@
-"""Starting Ray in this process: quietly and, for a private one, closed to the network."""
+"""Starting Ray from this process, without its log output. A private Ray is also closed to the network."""
 
 import logging
 import os
@@ -34,18 +34,18 @@ _PRIVATE_ENVIRONMENT = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "GLOO_SOCKET_IFNAME": "lo0" if psutil.MACOS else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
-    # One machine is never preempted apart from its driver, and the watcher is one more process to start.
+    # On one machine, preemption takes the driver too, so the watcher would only be one more process to start.
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
-    # Ray lets a worker go after one idle second, and the next epoch or stage then waits two for another.
+    # By default Ray kills a worker after 1 s idle, and the next epoch or stage then waits 2 s for a new one.
     "RAY_idle_worker_killing_time_threshold_ms": "60000",
 }
 
 
 @contextmanager
 def private_cluster() -> Iterator[None]:
-    fits = len(tempfile.gettempdir()) <= MAX_TEMP_PATH
-    folder = Path(tempfile.mkdtemp(prefix="yr-", dir=None if fits else "/tmp"))
+    is_short_enough = len(tempfile.gettempdir()) <= MAX_TEMP_PATH
+    folder = Path(tempfile.mkdtemp(prefix="yr-", dir=None if is_short_enough else "/tmp"))
     ray_constants.ENABLE_RAY_CLUSTER, was_enabled = False, ray_constants.ENABLE_RAY_CLUSTER
     keep_logs = False
     command = [sys.executable, "-m", reaper.__name__, str(folder)]
@@ -88,7 +88,7 @@ def _make_home(folder: Path) -> Path:
 
 
 def _object_store_bytes() -> int:
-    """Ray Data fills whatever it is given, and every stage here streams."""
+    """Keep the object store small: Ray Data fills whatever it is given, and every stage here streams."""
     memory = ray._common.utils.get_system_memory()
     return min(memory // 4, MAX_OBJECT_STORE_BYTES_PER_CPU * ray._private.utils.get_num_cpus())
 
@@ -99,7 +99,7 @@ def start_ray(**options: Any) -> None:
     standard_error = os.dup(2)
     try:
         with environment(level), Path(os.devnull).open("w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)  # where it would announce that level
+            os.dup2(nowhere.fileno(), 2)  # Ray would announce that log level on standard error
             ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
     finally:
         os.dup2(standard_error, 2)

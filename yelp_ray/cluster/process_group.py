@@ -1,4 +1,4 @@
-"""Ray Train's torch set-up, with no rendezvous port, or one on the node's own address alone."""
+"""Ray Train's torch set-up, changed to open no rendezvous port, or to bind it to the node's own address only."""
 
 import socket
 import uuid
@@ -16,7 +16,7 @@ _listeners: list[socket.socket] = []
 
 @dataclass
 class BoundTorchConfig(TorchConfig):
-    """Left to itself, torch listens on every interface, whatever address it is given."""
+    """Binds the rendezvous socket itself, since torch listens on every interface whatever address it is given."""
 
     @property
     def backend_cls(self) -> type[Backend]:
@@ -30,8 +30,8 @@ class _BoundBackend(Backend):
         if len(worker_group) > 1:
             # On one machine a file will do. It needs no port, and spares the DNS query that torch makes for one.
             on_one_node = len(set(worker_group.execute(_node_id))) == 1
-            meeting_point = worker_group.execute_single(0, _new_file if on_one_node else _listen)
-            worker_group.execute(_join, meeting_point, backend_config.backend, backend_config.timeout_s)
+            rendezvous = worker_group.execute_single(0, _new_file if on_one_node else _listen)
+            worker_group.execute(_join, rendezvous, backend_config.backend, backend_config.timeout_s)
 
 
 def _node_id() -> str:
@@ -48,13 +48,13 @@ def _listen() -> tuple[str, int]:
     return host, _listeners[-1].getsockname()[1]
 
 
-def _join(meeting_point: str | tuple[str, int], backend: str, timeout_s: int) -> None:
+def _join(rendezvous: str | tuple[str, int], backend: str, timeout_s: int) -> None:
     context = ray.train.get_context()
     rank, workers, timeout = context.get_world_rank(), context.get_world_size(), timedelta(seconds=timeout_s)
     store: distributed.Store
-    if isinstance(meeting_point, str):
-        store = distributed.FileStore(meeting_point, workers)
+    if isinstance(rendezvous, str):
+        store = distributed.FileStore(rendezvous, workers)
     else:
         listener = _listeners.pop().detach() if rank == 0 else None
-        store = distributed.TCPStore(*meeting_point, workers, rank == 0, timeout, master_listen_fd=listener)
+        store = distributed.TCPStore(*rendezvous, workers, rank == 0, timeout, master_listen_fd=listener)
     distributed.init_process_group(backend, store=store, rank=rank, world_size=workers, timeout=timeout)

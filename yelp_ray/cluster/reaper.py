@@ -15,16 +15,16 @@ PATIENCE_S = 5
 
 
 def marks_for(folder: str) -> dict[str, str]:
-    """Variables by which `kill_marked` knows every process that inherits them.
+    """Environment variables that let `kill_marked` recognise every process that inherits them.
 
-    Parentage would not do: a worker whose raylet died first has no parent of ours.
+    Walking the process tree would miss a worker whose raylet died first.
     """
-    return {MARK: folder, "SPT_NOENV": "1"}  # or else Ray writes each worker's title over its environment
+    return {MARK: folder, "SPT_NOENV": "1"}  # otherwise a worker's process title overwrites its environment
 
 
 def kill_marked(folder: str) -> None:
     deadline = time.monotonic() + PATIENCE_S
-    # One may start another just as it is killed, so look again until none is left.
+    # A process may start another just as it is killed, so repeat until none is left.
     while (marked := _marked(folder)) and time.monotonic() < deadline:
         for process in marked:
             with suppress(psutil.NoSuchProcess):

@@ -1,4 +1,4 @@
-"""Reaching Ray: the cluster that we were given, or a private one that starts when a stage first needs it."""
+"""Connecting to Ray: the cluster that we were given, or a private one that starts when a stage first needs it."""
 
 import os
 from collections.abc import Iterator
@@ -14,13 +14,13 @@ _open_sessions: list[ExitStack] = []
 
 
 def uses_given_cluster() -> bool:
-    """Ray jobs have RAY_ADDRESS set too."""
+    """True inside a Ray job too, since jobs have RAY_ADDRESS set."""
     return ray.is_initialized() or os.environ.get("RAY_ADDRESS", "") not in ("", "local")
 
 
 @contextmanager
 def session() -> Iterator[None]:
-    """Whatever `connect` starts inside the outermost session ends with it."""
+    """A connection or private Ray that `connect` starts lasts until the outermost session ends."""
     with ExitStack() as stack:
         _open_sessions.append(stack)
         stack.callback(_open_sessions.pop)
@@ -39,7 +39,7 @@ def connect() -> None:
 
 
 def _forbid_restart(error_type: type[BaseException] | None, *_: object) -> None:
-    """After an error a thread may outlive our Ray, and its next call would start a stock one."""
+    """After an error a thread may outlive our Ray, and its next call would auto-start one with default settings."""
     if error_type:
         auto_init_hook.enable_auto_connect = False
 
@@ -52,7 +52,7 @@ def _given_cluster() -> Iterator[None]:
     try:
         start_ray()
     except ConnectionError as error:
-        raise InputError(f"No Ray cluster answers at RAY_ADDRESS={address}. Start it, or unset that.") from error
+        raise InputError(f"No Ray cluster answers at RAY_ADDRESS={address}. Start it, or unset it.") from error
     try:
         yield
     finally:

@@ -7,19 +7,19 @@ _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_
 
 
 class YelpRayError(Exception):
-    """A failure whose message says it all, so that no traceback is needed."""
+    """A failure whose message is enough, so that no traceback is shown."""
 
     exit_status = 1
 
 
 class InputError(YelpRayError):
-    """Bad input or usage. The message names the cause and the cure."""
+    """Bad input or usage. The message names the cause and how to fix it."""
 
     exit_status = 2
 
 
 class DivergenceError(InputError):
-    """The loss is no longer a number."""
+    """The loss is NaN or infinite."""
 
 
 class ConflictError(YelpRayError):
@@ -38,7 +38,7 @@ class MissingPhotosError(YelpRayError):
 
 
 def our_cause(error: BaseException) -> BaseException:
-    """Ray wraps what a worker raises in layers of tracebacks. Our own errors, and the system's, need none."""
+    """Unwrap our own error or an OS error from Ray's layers of tracebacks. Return any other error as it is."""
     cause: Any = error
     while cause is not None:
         if type(cause).__module__ == __name__ or (type(cause).__module__ == "builtins" and isinstance(cause, OSError)):
@@ -53,7 +53,7 @@ def message_of(error: BaseException) -> str:
 
 
 def without_secrets(text: str) -> str:
-    """S3 servers quote parts of a request in their errors."""
+    """Redact credentials, since S3 servers quote parts of a request in their errors."""
     for name in _SECRET_VARIABLES:
         if secret := os.environ.get(name):
             text = text.replace(secret, f"<{name}>")

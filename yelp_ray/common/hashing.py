@@ -12,7 +12,7 @@ def content_hash(content: bytes | memoryview) -> str:
 
 
 def short_id(*parts: object) -> str:
-    """A name for anything that JSON can hold."""
+    """A short, stable id for any JSON-serialisable values."""
     return content_hash(json.dumps(parts, sort_keys=True).encode())[:12]
 
 

@@ -11,7 +11,7 @@ Texts: TypeAlias = pd.Index | pd.Series | pa.ChunkedArray
 
 
 def positions(wanted: Texts, among: Texts) -> np.ndarray:
-    """The first place of each wanted text, or -1."""
+    """The index of each wanted text's first occurrence in `among`, or -1."""
     return pc.index_in(_as_arrow(wanted), _as_arrow(among)).fill_null(-1).to_numpy()
 
 

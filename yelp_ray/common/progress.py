@@ -18,7 +18,7 @@ console = Console(stderr=True, highlight=False, markup=False)
 
 @contextmanager
 def track(task: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Show the progress of work on `total` photos. Yields the function to call with each count done."""
+    """Show the progress of work on `total` photos. Yields a function to call with each count of finished photos."""
     started = logged = time.monotonic()
     done, rate = 0, 0.0
     first: tuple[float, int] | None = None
@@ -30,7 +30,7 @@ def track(task: str, total: int) -> Iterator[Callable[[int], None]]:
         def advance(photos: int) -> None:
             nonlocal done, rate, logged, first
             done, now = min(total, done + photos), time.monotonic()
-            # The rate counts from the first photos, so that the time which workers take to start stays out of it.
+            # Measure the rate from the first results, so that it excludes the workers' start-up time.
             if done and not first:
                 first = now, done
             if not first or done == first[1] or now - first[0] < SETTLING_S:

@@ -67,7 +67,7 @@ class Summary:
 
     @classmethod
     def of(cls, *parts: Facts) -> "Summary":
-        """Later parts win."""
+        """Merge the parts. Later ones override earlier ones."""
         return cls(**ChainMap(*reversed(parts)))
 
     def as_dict(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Users' text: decoding it, and keeping it from being run."""
+"""Text from users: decoding it, and keeping spreadsheets from running it as a formula."""
 
 import charset_normalizer
 

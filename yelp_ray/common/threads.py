@@ -10,7 +10,7 @@ Result = TypeVar("Result")
 
 
 def futures_ahead(work: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Future[Result]]:
-    """In order, with at most `ahead` items started beyond the one that is yielded."""
+    """Yield futures in order, with at most `ahead` items started beyond the one that is yielded."""
     with ThreadPoolExecutor(ahead) as threads:
         started: deque[Future[Result]] = deque()
         for item in items:

@@ -29,7 +29,7 @@ def load_resources(settings: Overrides = None) -> Resources:
 
 
 def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
-    """`key=value` texts, whose values are YAML."""
+    """Parse `key=value` assignments, whose values are YAML."""
     settings = {}
     for assignment in assignments:
         key, separator, value = assignment.partition("=")
@@ -49,7 +49,7 @@ def read_yaml_mapping(file: Location) -> dict[str, Any]:
 
 
 def _read_keys(name_or_file: str) -> dict[str, Any]:
-    """A file's keys go on top of those of the built-in recipe that it names as `base`, or of the default."""
+    """A file's keys override those of its `base`, a built-in recipe, which is `default` unless it names another."""
     file = Location.parse(BUILT_IN.get(name_or_file, name_or_file))
     if not file.exists():
         raise InputError(f"There is no recipe {name_or_file}. Give a YAML file or one of: {', '.join(BUILT_IN)}.")
@@ -86,7 +86,7 @@ def _validate(schema: type[Schema], keys: Mapping[str, Any], where: str) -> Sche
         if problem["type"] == "extra_forbidden":
             known = list((Stage if len(problem["loc"]) > 1 else schema).model_fields)
             close = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1)
-            cure = f"Did you mean {close[0]}?" if close else f"The keys are: {', '.join(sorted(known))}."
-            raise InputError(f"{where}: unknown key {key!r}. {cure}") from None
+            hint = f"Did you mean {close[0]}?" if close else f"The keys are: {', '.join(sorted(known))}."
+            raise InputError(f"{where}: unknown key {key!r}. {hint}") from None
         subject = f"{key}={problem['input']!r}: " if key else ""
         raise InputError(f"{where}: {subject}{problem['msg'].removeprefix('Value error, ')}.") from None

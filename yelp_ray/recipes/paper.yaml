@@ -1,5 +1,5 @@
 # Liu and Li, "Concept Learning on Yelp Restaurant Classification".
-# The original training recipe, as in the paper's time. Newer ResNet-50 weights adapt more slowly at this rate.
+# The original ImageNet weights, as in the paper's time. Newer ResNet-50 weights adapt more slowly at this rate.
 backbone: resnet50.tv_in1k
 image_size: 224
 crops: 5

@@ -22,11 +22,11 @@ from yelp_ray.common.progress import log
 ImageSize = Annotated[int, Field(ge=32, le=MAX_STORED_SIDE)]
 Share = Annotated[float, Field(gt=0, le=0.5)]
 
-# Where `batch_size` follows the device, it starts at the first of these, to which `learning_rate` refers.
+# An unset `batch_size` starts at the base size, which `learning_rate` refers to, and may grow to the GPU size.
 BASE_BATCH_SIZE, GPU_BATCH_SIZE = 16, 128
 MIN_STEPS_PER_EPOCH = 50
 
-# The names in the two write-ups, without their hyphens.
+# The backbone names in the paper and the blog posts, without their hyphens, and timm's name for each.
 BACKBONE_NAMES = {
     "googlenet": "googlenet",
     "vgg11": "vgg11",
@@ -60,7 +60,7 @@ class Resources(_Strict):
 
 
 class Training(_Strict):
-    """All that decides the weights of one member of a network."""
+    """The keys that determine the weights of one training run."""
 
     backbone: list[str] = Field(min_length=1)
     weights: str | None
@@ -117,7 +117,7 @@ class Training(_Strict):
 
     @property
     def must_prove_fine_tuning(self) -> bool:
-        """Whether a fine-tuned network has the frozen backbone as its rival."""
+        """Whether a fine-tuned network is kept only if it beats the frozen backbone on dev."""
         return self.keep == "proven" and (self.has_probe or self.stages[0].unfreeze == 0)
 
     @property
@@ -125,7 +125,7 @@ class Training(_Strict):
         return self.batch_size or BASE_BATCH_SIZE
 
     def batch_size_on(self, gpus: int, epoch_photos: int) -> int:
-        """For each worker. Unless it is set, it doubles on GPUs for as long as an epoch keeps enough steps."""
+        """The batch size for each worker. If unset, it doubles on GPUs while an epoch still has enough steps."""
         size = self.base_batch_size
         while self.batch_size is None and gpus and size < GPU_BATCH_SIZE:
             if epoch_photos < 2 * size * gpus * MIN_STEPS_PER_EPOCH:
@@ -134,7 +134,7 @@ class Training(_Strict):
         return size
 
     def rate_for(self, global_batch_size: int) -> float:
-        """For Adam, the rate grows with the square root of the batch."""
+        """For Adam, the learning rate scales with the square root of the batch size."""
         return self.learning_rate * math.sqrt(global_batch_size / self.base_batch_size)
 
     def epoch_plan(self, businesses: int) -> list[tuple[Stage, int]]:
@@ -142,14 +142,14 @@ class Training(_Strict):
         limit = max(1, businesses // self.businesses_per_epoch) if self.businesses_per_epoch else None
         plan = []
         for stage in self.stages:
-            own = min(stage.epochs, limit or stage.epochs)
-            epochs = 1 if stage.probe else own if self.epochs is None else self.epochs
+            stage_epochs = min(stage.epochs, limit or stage.epochs)
+            epochs = 1 if stage.probe else stage_epochs if self.epochs is None else self.epochs
             plan += [(stage.model_copy(update={"epochs": epochs}), number) for number in range(epochs)]
         return plan
 
 
 class Scoring(_Strict):
-    """How trained members become the network that scores photos."""
+    """How trained runs become the network that scores photos."""
 
     runs: PositiveInt
     ensemble: Literal["mean", "best_per_label"]
@@ -167,7 +167,7 @@ class Deciding(_Strict):
 
 class Recipe(Resources, Deciding, Scoring, Training):
     min_dev_businesses: NonNegativeInt
-    """It acts by setting `epochs` to 0, and so is no part of a model's identity itself."""
+    """With fewer dev businesses, `epochs` is set to 0. So this key is not itself part of a model's identity."""
 
     def first_run_alone(self) -> Self:
         return self.model_copy(update={"backbone": self.backbone[:1], "runs": 1})

@@ -15,7 +15,7 @@ from yelp_ray.store.scores import scores_table
 from yelp_ray.store.table import write_file
 from yelp_ray.vision.engine import DecodingPipeline, Engine
 
-# One request to a bucket brings about a third of what a GPU takes.
+# One request to a bucket delivers about a third of the throughput that a GPU needs.
 READS_AHEAD = 6
 PHOTOS_PER_READ = 256
 # Skipping this much of a file costs less than another request.
@@ -25,7 +25,7 @@ MIN_ENGINE_WAIT_TO_COMPILE_S = 60
 
 
 class Scorer:
-    """Two calls may overlap: one writes its file while the other has the device."""
+    """Two calls may overlap: one writes its file while the other uses the device."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Scorer:
         self._size = network.input_size
         self._pipeline = DecodingPipeline(self._engine, self._size, placement.threads)
         self._photos_folder, self._scores_folder = photos_folder, scores_folder
-        self._device = threading.Lock()
+        self._device_lock = threading.Lock()
         self._photos_left, self._calls = expected_photos, 0
 
     def __call__(self, locations: pd.DataFrame) -> pa.Table:
@@ -52,16 +52,16 @@ class Scorer:
             range(0, len(locations), per_read),
             READS_AHEAD,
         )
-        first = next(reads)  # while another call may still have the device
+        first = next(reads)  # start reading before waiting for the device
         batches = (jpegs[n : n + batch] for jpegs in chain([first], reads) for n in range(0, len(jpegs), batch))
-        with self._device:
+        with self._device_lock:
             scores = self._pipeline(batches)
             self._compile_if_it_pays(len(locations))
         file = write_file(self._scores_folder, scores_table(locations["photo"].to_numpy(object), *scores))
         return pa.Table.from_pylist([vars(file)])
 
     def _compile_if_it_pays(self, photos_done: int) -> None:
-        """It gains nothing where decoding is the limit. The second call shows which is: the first warms up."""
+        """Compiling does not help if decoding is the bottleneck. Decide on the second call, as the first warms up."""
         self._photos_left, self._calls = self._photos_left - photos_done, self._calls + 1
         wait_left_s = self._pipeline.engine_wait_s / photos_done * self._photos_left
         if self._calls == 2 and wait_left_s > MIN_ENGINE_WAIT_TO_COMPILE_S:
@@ -71,7 +71,7 @@ class Scorer:
 def _engine_for(network: StoredNetwork, placement: Placement, batch_size: int) -> Engine:
     if not placement.gpus:
         return network.cpu_engine(placement.threads)
-    from yelp_ray.vision.devices import open_device  # a CPU's actor never imports torch
+    from yelp_ray.vision.devices import open_device  # a CPU actor never imports torch
     from yelp_ray.vision.torch_engine import TorchEngine
 
     device = open_device(placement.device, threads=1)

@@ -24,12 +24,12 @@ from yelp_ray.store.table import DataFile, Table
 # A killed run loses the work since its last commit, and the tasks under way.
 COMMIT_INTERVAL_S = 20
 
-# The fewest and the most photos in a task, which writes one file. The most is a second on a GPU, and ten on a core.
+# Minimum and maximum photos in a task, which writes one file. The maximum takes 1 s on a GPU, and 10 s on a core.
 CPU_TASK_PHOTOS, GPU_TASK_PHOTOS = (16, 512), (2048, 8192)
 # With this many tasks each, the actors finish at nearly the same moment.
 TASKS_PER_WORKER = 24
 TASKS_IN_FLIGHT = 2
-# Starting a private Ray and its actors would add a quarter or more to the time that these take.
+# Up to this many photos, starting a private Ray and its actors would add a quarter or more to the time.
 MAX_PHOTOS_WITHOUT_RAY = 2_000
 
 
@@ -37,7 +37,7 @@ MAX_PHOTOS_WITHOUT_RAY = 2_000
 class Scored:
     table: Table
     photos: int
-    """Scored by this call."""
+    """How many photos this call scored."""
 
     def facts(self) -> Facts:
         return {"photos_scored": self.photos}
@@ -79,7 +79,7 @@ def _commit(table: Table, files: list[DataFile]) -> None:
 def _score_here(
     photos_folder: Location, scores_folder: Location, locations: pd.DataFrame, network: StoredNetwork, plan: Plan
 ) -> Iterator[pa.Table]:
-    """The actor's own code, in this process and on all cores."""
+    """Run the actor's code in this process, on all cores."""
     placement = Placement(1, plan.cpus, 0, "cpu")
     scorer = Scorer(network, placement, plan.asked.score_batch_size, photos_folder, scores_folder, len(locations))
     return map(scorer, pieces(locations, CPU_TASK_PHOTOS[1]))
@@ -107,7 +107,7 @@ def scoring_dataset(
     even_share = len(locations) // (placement.workers * TASKS_PER_WORKER)
     work = pieces(locations, int(np.clip(even_share // fewest * fewest, fewest, most)))
     dataset = dataset_of(work)
-    # A growing or damaged cluster may hold fewer actors than the plan. But none is let go while it waits for data.
+    # The pool may be smaller than planned if the cluster is growing or has lost nodes, but it keeps its idle actors.
     dataset.context.autoscaling_config.actor_pool_util_downscaling_threshold = -1
     workers = min(placement.workers, len(work))
     return dataset.map_batches(

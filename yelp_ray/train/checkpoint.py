@@ -1,4 +1,4 @@
-"""Training's state between epochs. It is one file, replaced in one step, so it is never half there."""
+"""The training state between epochs. It is one file, replaced atomically, so it is never partly written."""
 
 import json
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ _GROUPS = ("weights", "kept_weights", "optimizer")
 @dataclass
 class Checkpoint:
     history: list[dict[str, Any]] = field(default_factory=list)
-    """The figures of each finished epoch."""
+    """The metrics of each finished epoch."""
     kept_epoch: int = 0
     weights: dict[str, Tensor] = field(default_factory=dict)
     kept_weights: dict[str, Tensor] = field(default_factory=dict)

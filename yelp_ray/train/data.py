@@ -1,4 +1,4 @@
-"""What training needs to know about the labelled businesses, and the names that follow from it."""
+"""What training needs to know about the labelled businesses, and the ids of runs and models that derive from it."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -70,16 +70,16 @@ class TrainingData:
         return self._samples[limit]
 
     def trains_network(self, training: Training) -> bool:
-        """Or else the backbone stays frozen, and only heads are fitted."""
+        """Whether the recipe has an epoch beyond the probe. If not, only heads are fitted on the frozen backbone."""
         return any(not stage.probe for stage, _ in training.epoch_plan(len(self.truth)))
 
     def is_too_small_to_fine_tune(self, recipe: Recipe) -> bool:
-        """A user who sets `epochs` gets them."""
+        """Whether dev is too small to prove that fine-tuning helps. Never true if the user has set `epochs`."""
         is_optional = recipe.keep == "proven" and recipe.has_probe and recipe.epochs is None
         return self.split(recipe).dev.sum() < recipe.min_dev_businesses and is_optional and self.trains_network(recipe)
 
     def feasible(self, recipe: Recipe) -> Recipe:
-        """The recipe, without fine-tuning that dev could never prove better."""
+        """The recipe, with fine-tuning turned off if dev is too small to prove that it helps."""
         return recipe.model_copy(update={"epochs": 0}) if self.is_too_small_to_fine_tune(recipe) else recipe
 
     @cached_property

@@ -29,7 +29,7 @@ CHECK_CROPS = 512
 def export_frozen(
     folder: Location, pretrained: dict[str, Location], data: TrainingData, recipe: Recipe, try_int8: bool
 ) -> dict[str, Any]:
-    """Write the files of a network that has no labels: these backbones, as they were pretrained. Returns its card."""
+    """Export the pretrained backbones, unchanged, as a network without labels. Returns its card."""
     members = [
         PhotoClassifier.pretrained(name, recipe.image_size, 0, file.read_bytes()) for name, file in pretrained.items()
     ]
@@ -41,12 +41,12 @@ def export_frozen(
 def export_trained(
     folder: Location, files: list[RunFiles], data: TrainingData, recipe: Recipe, try_int8: bool
 ) -> dict[str, Any]:
-    """As `export_frozen`, for members that have been trained."""
-    records, members = [member.record.read_json() for member in files], []
-    for member, record in zip(files, records, strict=True):
+    """Like `export_frozen`, for finished training runs. Each becomes a member of the network."""
+    records, members = [run.record.read_json() for run in files], []
+    for run, record in zip(files, records, strict=True):
         name, unit_features = record["backbone"], record["unit_features"]
         members.append(PhotoClassifier.named(name, recipe.image_size, len(data.labels), unit_features))
-        members[-1].load_state_dict(safetensors.torch.load(member.weights.read_bytes()))
+        members[-1].load_state_dict(safetensors.torch.load(run.weights.read_bytes()))
     votes = ensemble_votes(records, recipe.ensemble)
     network = ScoringNetwork(members, torch.from_numpy(votes), recipe.image_size, recipe.crops)
     return _export(folder, network, records, data, recipe, try_int8) | {"labels": data.labels}
@@ -79,7 +79,7 @@ def _export(
         models.OPENVINO_WEIGHTS: graph_weights,
     }.items():
         (folder / name).write_bytes(content)
-    # All that decides a photo's scores. An int8 graph has weights of its own, which depend on its calibration photos.
+    # The id covers all that affects a photo's scores, including int8 weights, which depend on the calibration photos.
     architectures = [(record["backbone"], record.get("unit_features")) for record in records]
     hashes = content_hash(weights), quantised and content_hash(graph_weights)
     return {
@@ -96,20 +96,20 @@ def _export(
 def _quantised(
     graph: openvino.Model, data: TrainingData, recipe: Recipe, is_frozen: bool
 ) -> tuple[openvino.Model | None, dict[str, Any] | None]:
-    """The int8 graph, unless it fails its check, and the figures of that check."""
+    """The int8 graph, unless it fails its check, and the metrics of that check."""
     log.info("train: trying int8")
     split = data.split(recipe)
     quantised = openvino_export.quantise(graph, _sample(data, recipe, split.train, CALIBRATION_CROPS).images)
     if recipe.precision == "int8":
         return quantised, None
-    # A frozen backbone has no probabilities, and has seen none of the businesses.
+    # A frozen backbone is checked by its embeddings. It was trained on no business, so train photos are fair too.
     sample = _sample(data, recipe, ~split.holdout if is_frozen else split.dev, CHECK_CROPS)
     check = check_int8(graph, quantised, sample, "embedding" if is_frozen else recipe.pooling)
     return quantised if check["passed"] else None, check
 
 
 def _sample(data: TrainingData, recipe: Recipe, businesses: np.ndarray, crops: int) -> CheckSample:
-    """Photos of as many different businesses as there are."""
+    """Sample photos, spread over as many different businesses as possible."""
     pairs = data.pairs[businesses[data.pairs["business"]]]
     order = np.lexsort([uniform(pairs["photo"].to_list(), "int8"), draw_rank(pairs, "int8")])
     chosen = pairs.iloc[order[: crops // recipe.crops]]

@@ -1,4 +1,4 @@
-"""Fitting and judging the probe and the business head, from stored scores alone. No network runs, and no Ray."""
+"""Fitting and evaluating the probe and the business head from stored scores, without running a network or Ray."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,7 +25,7 @@ MAX_PROBE_PHOTOS = 30_000
 class FittedProbe:
     probe: Probe
     figures: dict[str, Any]
-    """As those of an epoch. The probe counts as the first."""
+    """Metrics in the format of an epoch's. The probe counts as the first epoch."""
 
 
 @dataclass
@@ -65,10 +65,10 @@ class StoredHeadFit:
         self._truth, self._split = data.truth.to_numpy(np.float64), data.split(recipe)
         self._rows = head_rows(data, recipe, is_fine_tuned)
 
-        of_embeddings = recipe.pooling == "embedding"
-        bags = with_sub_bags(data.pairs, self._rows.validation & of_embeddings)
+        pools_embeddings = recipe.pooling == "embedding"
+        bags = with_sub_bags(data.pairs, self._rows.validation & pools_embeddings)
         links = locate(scores, bags["photo"]).assign(bag=bags["bag"].to_numpy())
-        column, transform = ("embedding", None) if of_embeddings else self._photo_probabilities
+        column, transform = ("embedding", None) if pools_embeddings else self._photo_probabilities
         self._pooled = reduce_scores(scores.folder, links, column, reduction_of(recipe.pooling), transform)
         self._fit = HeadFit(recipe.pooling, recipe.thresholds, self._pooled, self._truth, self._rows)
         self.head: BusinessHead = self._fit.head
@@ -84,7 +84,7 @@ class StoredHeadFit:
         return DevResult(log_loss_per_row(probabilities, truth), mean_f1(decisions, truth))
 
     def figures(self) -> dict[str, Any]:
-        """Those that the model's card records."""
+        """The metrics that the model's card records."""
         truth, split, head, pairs = self._truth, self._split, self.head, self._data.pairs
         businesses = np.arange(len(truth))
         photos, values = self._pooled.counts[: len(truth)], self._pooled.values[: len(truth)]
@@ -104,10 +104,10 @@ class StoredHeadFit:
 
 def head_rows(data: TrainingData, recipe: Recipe, is_fine_tuned: bool) -> HeadRows:
     split, truth = data.split(recipe), data.truth.to_numpy()
-    # A network's scores of its own training photos are too good to set thresholds on.
-    # Only embeddings from a backbone that stayed frozen are as fair for them as for any photo.
-    is_fair = recipe.pooling == "embedding" and not is_fine_tuned
-    unseen = ~split.holdout if is_fair else split.dev
+    # A network's scores on its own training photos are optimistic, so thresholds should not be fitted on them.
+    # The exception is embeddings from a frozen backbone, which has never seen a label.
+    is_unbiased_on_train = recipe.pooling == "embedding" and not is_fine_tuned
+    unseen = ~split.holdout if is_unbiased_on_train else split.dev
     validation = split.train if recipe.fit_on == "training" else unseen
     validation, dev = (bounded_sample(rows, truth, data.groups) for rows in (validation, split.dev))
     return HeadRows(~split.holdout, validation, dev, data.groups)

@@ -1,4 +1,4 @@
-"""Whether a quantised graph is good enough to score with, as the business head sees it."""
+"""Checking that a quantised graph is accurate enough to score with, by its effect on the business head."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -32,10 +32,10 @@ def check_int8(
     graph: openvino.Model, quantised: openvino.Model, sample: CheckSample, pooling: Pooling
 ) -> dict[str, Any]:
     """Fit a head on each graph's scores of the same photos, and compare their cross-validated losses."""
-    exact, rough = (OpenVinoEngine(model)(sample.images) for model in (graph, quantised))
+    exact, int8 = (OpenVinoEngine(model)(sample.images) for model in (graph, quantised))
     column = int(pooling == "embedding")
-    rise = _head_loss(rough[column], sample, pooling) / _head_loss(exact[column], sample, pooling) - 1
-    cosine = float((exact[1] * rough[1]).sum(axis=1).mean())
+    rise = _head_loss(int8[column], sample, pooling) / _head_loss(exact[column], sample, pooling) - 1
+    cosine = float((exact[1] * int8[1]).sum(axis=1).mean())
     passed = rise <= MAX_LOSS_RISE and cosine >= MIN_COSINE
     log.info(
         "train: on %d photos int8 moves the business head's loss by %+.1f%%, with an embedding cosine of %.3f: %s",
@@ -47,6 +47,6 @@ def check_int8(
 def _head_loss(scores: np.ndarray, sample: CheckSample, pooling: Pooling) -> float:
     bags, businesses = pd.factorize(sample.owners, sort=True)
     pooled = reduce_bags(bags, np.arange(len(bags)), scores, reduction_of(pooling))
-    truth, everyone = sample.truth[businesses], np.ones(len(businesses), bool)
-    fit = HeadFit(pooling, "half", pooled, truth, HeadRows(everyone, everyone, everyone, sample.groups[businesses]))
+    truth, all_rows = sample.truth[businesses], np.ones(len(businesses), bool)
+    fit = HeadFit(pooling, "half", pooled, truth, HeadRows(all_rows, all_rows, all_rows, sample.groups[businesses]))
     return float(log_loss_per_row(fit.cross_validate()[0], truth).mean())

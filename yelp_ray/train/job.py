@@ -13,7 +13,7 @@ from yelp_ray.store.store import Store
 from yelp_ray.train.data import TrainingData
 from yelp_ray.train.fit_head import FittedProbe
 
-CPU_SCORING_BATCH_SIZE = 16  # a larger one is slower there
+CPU_SCORING_BATCH_SIZE = 16  # larger batches are slower on a CPU
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class TrainingJob:
     photos_folder: Location
     train: pd.DataFrame
     dev: pd.DataFrame
-    """As `train`: `business`, `photo`, and the `file`, `offset` and `size` of its bytes."""
+    """Both have the columns `business`, `photo`, and the `file`, `offset` and `size` of the photo's bytes."""
     truth: np.ndarray
     placement: Placement
     probe: FittedProbe | None

@@ -20,7 +20,7 @@ SCHEDULING_ATTEMPTS = 10  # of a minute each
 KEEP_FREED_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 33)}
 
 Event = int | dict[str, Any]
-"""A count of photos done, or the figures of a finished epoch."""
+"""A count of photos done, or the metrics of a finished epoch."""
 
 
 def train_with_progress(job: TrainingJob) -> None:
@@ -41,7 +41,7 @@ def train_with_progress(job: TrainingJob) -> None:
 def _describe_epoch(figures: dict[str, Any]) -> str:
     text = "{kind}: loss {loss:.3f}, dev loss {dev_loss:.3f}, "
     text += "dev F1 {photo_f1:.3f} by photo and {business_f1:.3f} by business"
-    if "photos_per_s" in figures:  # a probe runs no network
+    if "photos_per_s" in figures:  # a probe epoch has no throughput, as it runs no network
         text += ", {photos_per_s:,.0f} photos/s, {data_wait_share:.0%} waiting for data"
     return text.format(kind="head" if figures["frozen"] else "fine-tuning", **figures)
 
@@ -65,7 +65,7 @@ def train_on_workers(job: TrainingJob) -> Iterator[Event]:
                 resources_per_worker=placement.resources,
             ),
             run_config=RunConfig(
-                # The loop resumes from its own checkpoint, which trials share. Ray's record is of this attempt.
+                # The loop resumes from its own checkpoint, shared with trials, so Ray's name is new on each attempt.
                 name=f"ray-{uuid.uuid4().hex[:8]}",
                 storage_path=folder.path,
                 storage_filesystem=folder.filesystem,
@@ -84,9 +84,9 @@ def _work(config: dict[str, Any]) -> None:
     try:
         events.put(0)
     except RayActorError:
-        return  # Ray has restarted a run that its caller gave up
+        return  # Ray has restarted a run whose driver has exited
     if job.files.record.exists():
-        return  # Ray has restarted a run that lost a worker in its last moment
+        return  # Ray has restarted a run that lost a worker just after it finished
 
     from ray import train
 
@@ -99,4 +99,4 @@ def _work(config: dict[str, Any]) -> None:
             if rank == 0:
                 events.put(figures)
     except YelpRayError as error:
-        events.put(error)  # a retry would only meet it again
+        events.put(error)  # not raised, since Ray would retry and hit the same error

@@ -1,6 +1,6 @@
-"""Feeding training workers through Ray Data.
+"""Loading batches for training workers through Ray Data.
 
-Every worker works out the same list of photos and streams its own slice of it. So ranks take equal
+Every worker computes the same list of photos and streams its own slice of it. So ranks take equal
 numbers of steps, each dev photo is seen exactly once, and an epoch can be repeated after a crash.
 """
 
@@ -27,7 +27,7 @@ Batch = tuple[np.ndarray, np.ndarray]
 
 
 def draw_epoch(photos: pd.DataFrame, per_business: int | None, seed: int, epoch: int) -> pd.DataFrame:
-    """A fresh sample of at most `per_business` photos from each business, shuffled whatever files hold them."""
+    """A fresh sample of at most `per_business` photos from each business, shuffled across all files."""
     if per_business:
         photos = photos[draw_rank(photos, f"epoch {seed} {epoch}") < per_business]
     return photos.sort_values(["photo", "business"]).sample(frac=1, random_state=np.random.default_rng([seed, epoch]))
@@ -35,7 +35,7 @@ def draw_epoch(photos: pd.DataFrame, per_business: int | None, seed: int, epoch:
 
 @dataclass
 class Pass:
-    """One rank's trip over some photos."""
+    """One rank's pass over a set of photos."""
 
     photos: pd.DataFrame
     image_size: int
@@ -54,7 +54,7 @@ class Loader:
     rank: int
 
     def training_pass(self, photos: pd.DataFrame, size: int, batch_size: int) -> Pass:
-        """Augmented batches of one size. The last ones are filled up with photos from the start."""
+        """Augmented batches of one size. The last ones are padded with photos from the start."""
         workers = self.placement.workers
         steps = math.ceil(len(photos) / (workers * batch_size))
         batch_size = max(2, math.ceil(len(photos) / (workers * steps)))
@@ -62,18 +62,18 @@ class Loader:
         return Pass(photos.iloc[slices[self.rank]], size, batch_size, augment=True)
 
     def plain_pass(self, photos: pd.DataFrame, size: int, batch_size: int) -> Pass:
-        """This rank's share. The shares, in rank order, are `photos` exactly."""
+        """This rank's share, not augmented. Concatenated in rank order, the shares are exactly `photos`."""
         share = np.array_split(np.arange(len(photos)), self.placement.workers)[self.rank]
         return Pass(photos.iloc[share], size, batch_size, augment=False)
 
     def stream(self, passes: Sequence[Pass]) -> Generator[Batch]:
-        """The batches of one pass after another. They are one dataset, so each pass finds its first ones ready."""
+        """Yield the batches of each pass in turn. All passes form one dataset, so prefetching spans them."""
         work = [
-            piece.assign(image_size=one.image_size, batch_size=one.batch_size, augment=one.augment)
-            for one in passes
-            for piece in pieces(one.photos, one.batch_size * max(1, PHOTOS_PER_TASK // one.batch_size))
+            piece.assign(image_size=one_pass.image_size, batch_size=one_pass.batch_size, augment=one_pass.augment)
+            for one_pass in passes
+            for piece in pieces(one_pass.photos, one_pass.batch_size * max(1, PHOTOS_PER_TASK // one_pass.batch_size))
         ]
-        # CPU workers have reserved the cores. Their decoding is light, and reserves none, so it cannot starve.
+        # CPU workers reserve all the cores. Their decoding tasks are light and reserve none, so they cannot starve.
         decoders = self.placement.decoders // self.placement.workers
         dataset = dataset_of(work, ordered=True).map_batches(
             _load,
@@ -90,7 +90,7 @@ class Loader:
 
 
 def _load(locations: pd.DataFrame, folder: Location) -> Iterator[pa.Table]:
-    """A row for each batch. Ray then cannot cut one in two, and the worker needs no copy to put it together."""
+    """Yield one row for each batch, so that Ray cannot split a batch and the worker need not copy to rejoin it."""
     size, batch_size, augment = (int(locations[name].iloc[0]) for name in ("image_size", "batch_size", "augment"))
     jpegs = read_jpegs(folder, locations)
     if augment:

@@ -44,13 +44,13 @@ class Loop:
         )
         self.state = Checkpoint.read(job.files.checkpoint)
         if job.placement.workers > 1:
-            distributed.barrier()  # the first rank removes the checkpoint when it finishes, maybe at once
+            distributed.barrier()  # all ranks must read the checkpoint before rank 0 can finish and remove it
         if self.state.weights:
             self.classifier.load_state_dict(self.state.weights)
         self.classifier.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def run(self) -> Iterator[dict[str, Any]]:
-        """Train on from the checkpoint. Yields each new epoch's figures, once they are saved."""
+        """Resume training from the checkpoint. Yields each new epoch's metrics once they are saved."""
         self._finish_if_done()
         if self.job.probe and not self.state.history:
             self.classifier.start_from_probe(self.job.probe.probe.weights, self.job.probe.probe.bias)
@@ -69,7 +69,10 @@ class Loop:
                 started, self.waited_s = time.perf_counter(), 0.0
                 loss = self._train_epoch(learner, self._metered(batches, training), training.steps, epoch)
                 seconds = time.perf_counter() - started
-                pace = {"photos_per_s": self.job.epoch_photos / seconds, "data_wait_share": self.waited_s / seconds}
+                throughput = {
+                    "photos_per_s": self.job.epoch_photos / seconds,
+                    "data_wait_share": self.waited_s / seconds,
+                }
                 probabilities = self._gather(predict(self.classifier, (x for x, _ in self._metered(batches, dev))))
                 if not (math.isfinite(loss) and np.isfinite(probabilities).all()):
                     if not self.state.history or self.recipe.keep == "last":
@@ -83,7 +86,7 @@ class Loop:
                     "image_size": training.image_size,
                     "loss": loss,
                     **dev_metrics(probabilities, self.job.dev["business"].to_numpy(), self.job.truth).as_record(),
-                    **pace,
+                    **throughput,
                 }
                 yield self._end_epoch(figures, learner if stage_epoch + 1 < stage.epochs else None)
 
@@ -117,20 +120,20 @@ class Loop:
             else:
                 factor = schedules.cosine((step + 0.5) / (stage.epochs * steps))
             total += learner.step(images, self.job.truth[business], rate * factor)
-        self._share_first_rank(*self.classifier.buffers())  # batch-norm statistics, as they will be saved
+        self._broadcast_from_rank_0(*self.classifier.buffers())  # batch-norm statistics, as they will be saved
         return float(self._gather(np.array([total.item() / steps])).mean())
 
     def _metered(self, batches: Iterator[Batch], one_pass: Pass) -> Iterator[Batch]:
-        """The next pass's batches. Add up the time spent waiting for them, and report progress."""
-        asked = reported = time.perf_counter()
+        """Yield the batches of one pass, adding up the time spent waiting for them and reporting progress."""
+        wait_started = reported = time.perf_counter()
         unreported = 0
         for batch in islice(batches, one_pass.steps):
-            self.waited_s += time.perf_counter() - asked
+            self.waited_s += time.perf_counter() - wait_started
             yield batch
             unreported += len(batch[0])
-            if (asked := time.perf_counter()) - reported > PROGRESS_INTERVAL_S:
+            if (wait_started := time.perf_counter()) - reported > PROGRESS_INTERVAL_S:
                 self.on_photos(unreported)
-                unreported, reported = 0, asked
+                unreported, reported = 0, wait_started
         self.on_photos(unreported)
 
     def _gather(self, rows: np.ndarray) -> np.ndarray:
@@ -141,7 +144,7 @@ class Loop:
         distributed.all_gather_object(parts, rows)
         return np.concatenate(parts)
 
-    def _share_first_rank(self, *tensors: Tensor) -> None:
+    def _broadcast_from_rank_0(self, *tensors: Tensor) -> None:
         if self.job.placement.workers > 1:
             for tensor in tensors:
                 distributed.broadcast(tensor, src=0)
@@ -152,7 +155,7 @@ class Loop:
         if self.recipe.keep == "best_loss":
             return figures["dev_loss"] < self.state.kept["dev_loss"]
         if self.recipe.must_prove_fine_tuning and self.state.kept["frozen"] and not figures["frozen"]:
-            return True  # afterwards, the business head decides between the best fine-tuned epoch and the frozen one
+            return True  # the business head later compares the best fine-tuned epoch with the frozen one
         return figures["dev_business_loss"] < self.state.kept["dev_business_loss"]
 
     def _is_done(self) -> bool:
@@ -170,7 +173,7 @@ class Loop:
         state.optimizer = learner.optimizer_tensors() if learner else {}
         if self.rank == 0:
             state.write(self.job.files.checkpoint)
-        self._finish_if_done()  # before the report, since a search may stop a trial at any, even its last
+        self._finish_if_done()  # before reporting, since a search may stop a trial at any report, even its last
         return figures
 
     def _finish_if_done(self) -> None:

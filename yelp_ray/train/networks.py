@@ -28,18 +28,18 @@ MIN_PHOTOS_FOR_INT8 = 4_000
 
 @dataclass
 class NetworkMaker:
-    """Each step finds its work done, or resumes it."""
+    """Builds a recipe's network. Each step reuses finished work, and resumes unfinished work."""
 
     store: Store
     data: TrainingData
     plan: Plan
     photos_scored: Counter[str] = field(default_factory=Counter)
-    """By each network."""
+    """The number of photos scored, by network id."""
     _probes: dict[tuple[object, ...], FittedProbe] = field(default_factory=dict)
 
     def network(self, recipe: Recipe) -> StoredNetwork:
         """The network that a model of this recipe ships. Its card has the record of any fine-tuning."""
-        # Recipes that differ only in their deciding keys share the choice, so that changing those runs no network.
+        # Recipes that differ only in `Deciding` keys share a network, so changing those keys needs no new scoring.
         if chosen := self.store.trained_network(self.data.training_id(recipe)):
             return chosen
         if not self.data.trains_network(recipe):
@@ -55,17 +55,17 @@ class NetworkMaker:
             return trained
 
         frozen = self._frozen(recipe).with_records(records)
-        ours, theirs = self.dev_result(recipe, trained), self.dev_result(recipe, frozen)
-        is_proven = is_proven_better(ours.losses, theirs.losses) and ours.f1 >= theirs.f1
+        tuned_dev, frozen_dev = self.dev_result(recipe, trained), self.dev_result(recipe, frozen)
+        is_proven = is_proven_better(tuned_dev.losses, frozen_dev.losses) and tuned_dev.f1 >= frozen_dev.f1
         log.info(
             "train: under the business head, fine-tuning has dev loss %.3f and F1 %.3f, and the frozen backbone %.3f "
             "and %.3f: %s",
-            *(ours.losses.mean(), ours.f1, theirs.losses.mean(), theirs.f1),
+            *(tuned_dev.losses.mean(), tuned_dev.f1, frozen_dev.losses.mean(), frozen_dev.f1),
             "keeping the fine-tuned network" if is_proven else "no proven gain, so the backbone stays frozen",
         )
         comparison = {
             name: {"dev_loss": float(result.losses.mean()), "dev_f1": result.f1}
-            for name, result in (("fine_tuned", ours), ("frozen", theirs))
+            for name, result in (("fine_tuned", tuned_dev), ("frozen", frozen_dev))
         }
         return (trained if is_proven else frozen).with_card(comparison=comparison)
 
@@ -80,13 +80,13 @@ class NetworkMaker:
         return StoredHeadFit(data, recipe, scores, probe, network.is_fine_tuned)
 
     def dev_result(self, recipe: Recipe, network: StoredNetwork) -> DevResult:
-        """Of the head that would ship, on the bounded sample. After fine-tuning, that calibrates on dev alone."""
+        """Dev metrics of the head that would ship, on sampled photos. After fine-tuning, it calibrates on dev alone."""
         return self.head_fit(recipe, network, self.data.sample(recipe)).dev_result()
 
     def probe(self, recipe: Recipe, frozen: StoredNetwork, backbone: str | None = None) -> FittedProbe:
-        """Over the whole embedding, or over one backbone's part of it."""
+        """The linear probe on the whole embedding, or on one backbone's part of it."""
         members = frozen.card["members"]
-        part = _own_part(members, backbone) if backbone and len(members) > 1 else None
+        part = _backbone_part(members, backbone) if backbone and len(members) > 1 else None
         key = frozen.id, part and backbone, recipe.photos_per_business
         if key not in self._probes:
             scores = self.scores(frozen, self.data.sample(recipe).photos)
@@ -106,8 +106,8 @@ class NetworkMaker:
     def _train_runs(self, recipe: Recipe) -> list[RunFiles]:
         runs = recipe.training_runs()
         files = [run_files(self.store, self.data, run) for run in runs]
-        unfinished = [run for run, own in zip(runs, files, strict=True) if not own.record.exists()]
-        # All are prepared first, so that missing weights stop the run before any training.
+        unfinished = [run for run, its_files in zip(runs, files, strict=True) if not its_files.record.exists()]
+        # Prepare every job first, so that missing weights raise an error before any training starts.
         for job in [self.job(recipe, run, self.plan.training()) for run in unfinished]:
             train_with_progress(job)
         return files
@@ -128,8 +128,8 @@ class NetworkMaker:
         return not self.plan.gpus and self.data.photo_table.count() * recipe.crops >= MIN_PHOTOS_FOR_INT8
 
 
-def _own_part(members: list[dict[str, Any]], backbone: str) -> Callable[[np.ndarray], np.ndarray]:
-    """An ensemble's embedding is its members' side by side. This cuts one out, at unit length again."""
+def _backbone_part(members: list[dict[str, Any]], backbone: str) -> Callable[[np.ndarray], np.ndarray]:
+    """An ensemble concatenates its members' embeddings. Returns a function that extracts and renormalises one."""
     number = [member["backbone"] for member in members].index(backbone)
     start = sum(member["width"] for member in members[:number])
 

@@ -37,7 +37,7 @@ def fetch_pretrained(store: Store, run: Training) -> Location:
 
 
 def frozen_network(store: Store, data: TrainingData, recipe: Recipe, try_int8: bool) -> StoredNetwork:
-    """The recipe's backbones as they were pretrained. No label takes part, so all models over them share its scores."""
+    """The recipe's pretrained backbones. They depend on no label, so all models that use them share their scores."""
     origin = frozen_origin(recipe)
     models = store.models()
     unfinished = StoredNetwork(store.work_folder(short_id(origin)))
@@ -47,7 +47,7 @@ def frozen_network(store: Store, data: TrainingData, recipe: Recipe, try_int8: b
 
     pretrained = {run.backbone[0]: fetch_pretrained(store, run) for run in recipe.training_runs()}
     for model in models:
-        if _embeds_as(model, origin, pretrained):
+        if _has_same_backbone(model, origin, pretrained):
             return model.network.with_card(frozen=origin)
 
     from yelp_ray.train.export import export_frozen  # it needs torch, which a run that only fits heads never loads
@@ -56,7 +56,7 @@ def frozen_network(store: Store, data: TrainingData, recipe: Recipe, try_int8: b
 
 
 def frozen_origin(recipe: Recipe) -> dict[str, Any]:
-    """What finds a frozen network again, without loading it."""
+    """The keys that identify a frozen network, so that it can be found without loading it."""
     return {
         "backbone": list(dict.fromkeys(recipe.backbone)),
         "weights": recipe.weights and content_hash(read_weights_file(recipe.weights)),
@@ -66,8 +66,8 @@ def frozen_origin(recipe: Recipe) -> dict[str, Any]:
     }
 
 
-def _embeds_as(model: Model, origin: dict[str, Any], pretrained: dict[str, Location]) -> bool:
-    """Whether a network with a head, as all of format 1 have, has this very backbone under it."""
+def _has_same_backbone(model: Model, origin: dict[str, Any], pretrained: dict[str, Location]) -> bool:
+    """Whether a network with a head (as every format 1 network has) contains exactly this pretrained backbone."""
     members, keys = model.network.card["members"], model.card["recipe"]
     if (
         len(members) > 1
@@ -75,6 +75,6 @@ def _embeds_as(model: Model, origin: dict[str, Any], pretrained: dict[str, Locat
         or any(keys[key] != origin[key] for key in set(origin) - {"weights"})
     ):
         return False
-    ours = safetensors.load((model.folder / NETWORK_WEIGHTS).read_bytes())
+    stored = safetensors.load((model.folder / NETWORK_WEIGHTS).read_bytes())
     wanted = safetensors.load(pretrained[members[0]["backbone"]].read_bytes())
-    return all(np.array_equal(ours[f"members.0.backbone.{name}"], tensor) for name, tensor in wanted.items())
+    return all(np.array_equal(stored[f"members.0.backbone.{name}"], tensor) for name, tensor in wanted.items())

@@ -27,7 +27,7 @@ class Trained:
 
 
 def train(store: Store, catalog: Catalog, recipe: Recipe, plan: Plan, also_score: pd.Index | None = None) -> Trained:
-    """Photos in `also_score` share the scoring actors' start."""
+    """Photos in `also_score` are scored with the labelled ones, so that the scoring actors start only once."""
     data = TrainingData.of(catalog)
     if data.is_too_small_to_fine_tune(recipe):
         say_fine_tuning_is_skipped(data, recipe)

@@ -14,7 +14,7 @@ from yelp_ray.store.location import Location
 
 DEFAULT_SPACE = Path(__file__).with_name("default_space.yaml")
 
-# Trials must be judged on the same businesses, and where they run is no quality of theirs.
+# All trials must be evaluated on the same businesses, and resources are not hyperparameters.
 _UNSEARCHABLE = {"dev_share", "holdout_share", "fold", *Resources.model_fields}
 _AFTER_TRAINING = {*Scoring.model_fields, *Deciding.model_fields}
 
@@ -61,10 +61,10 @@ class Space:
         from scipy.stats import qmc  # slow to import
 
         combinations = math.prod(map(len, self.choices.values()))
-        # Stepping by a number that shares no factor with their count visits all combinations, in a mixed order.
+        # A stride that is coprime with the number of combinations visits all of them, in a mixed order.
         stride = next(n for n in range(round(combinations * 0.618), 2 * combinations) if math.gcd(n, combinations) == 1)
         count = count if self.ranges else min(count, combinations)
-        # Each combination has a sequence of its own, so that it covers the ranges by itself.
+        # Each combination of choices has its own Halton sequence, so that it covers the ranges by itself.
         samplers = [qmc.Halton(len(self.ranges) or 1, seed=number) for number in range(min(count, combinations))]
         trials = []
         for number in range(count):

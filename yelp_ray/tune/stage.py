@@ -45,7 +45,7 @@ def tune(
     store.mark_work_in_use()
     trials: dict[str, Trial] = {}
     for settings in drawn:
-        # An ensemble is judged by its first run. The winner's others are trained afterwards.
+        # A trial trains only an ensemble's first run. The winner's other runs are trained afterwards.
         recipe = data.feasible(recipe_with(settings | grid[0])).first_run_alone()
         files = run_files(store, data, recipe.training_runs()[0])
         trial = trials.setdefault(
@@ -67,7 +67,7 @@ def tune(
 def _run_pending(maker: NetworkMaker, trials: list[Trial], folder: Location) -> int:
     pending = [trial for trial in trials if trial.status == "pending"]
     for trial in pending:
-        if not maker.data.trains_network(trial.recipe):  # stored embeddings answer it, with no worker
+        if not maker.data.trains_network(trial.recipe):  # a probe on stored embeddings needs no worker
             probe = maker.first_probe(trial.recipe, trial.recipe)
             trial.files.record.write_json({"kept_epoch": 1, "history": [probe and probe.figures]})
             trial.refresh()
@@ -82,7 +82,7 @@ def _run_pending(maker: NetworkMaker, trials: list[Trial], folder: Location) -> 
 
 
 def _ranked(maker: NetworkMaker, trials: list[Trial]) -> list[Trial]:
-    """Best first. The photo head ranks one backbone's trials, and the head that would ship ranks the best of each."""
+    """Best first. Trials of one backbone are ranked by the photo head, then the best of each by the business head."""
     trials = sorted(trials, key=lambda trial: (trial.status != "finished", -(trial.dev_f1 or 0.0), trial.last_loss))
     if trials[0].status != "finished":
         raise InputError(f"No trial finished. The best ({trials[0]}) {trials[0].status}")

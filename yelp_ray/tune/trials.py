@@ -38,7 +38,7 @@ class Trial:
     files: RunFiles
     state_file: Location
     status: str = "pending"
-    """Then `finished`, `stopped` (by ASHA), or `failed: ` and the reason."""
+    """Becomes `finished`, `stopped` (by ASHA), or `failed: ` and the reason."""
     history: list[dict[str, Any]] = field(default_factory=list)
     kept_epoch: int | None = None
     head_f1: float | None = None
@@ -59,7 +59,7 @@ class Trial:
 
     @property
     def dev_f1(self) -> float | None:
-        """That of the weights that a finished trial kept, or else the latest."""
+        """Dev F1 of the kept epoch if the trial has finished, and otherwise of its latest epoch."""
         return self.history[(self.kept_epoch or 0) - 1][METRIC] if self.history else None
 
     @property
@@ -79,26 +79,26 @@ class _Recorder(tune.Callback):
         self._trials = trials
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **_: Any) -> None:
-        ours = self._trials[trial.config["number"]]
+        our_trial = self._trials[trial.config["number"]]
         if "failure" in result:
-            ours.status = f"failed: {result['failure']}"
+            our_trial.status = f"failed: {result['failure']}"
         elif "figures" in result:
-            ours.history.append(result["figures"])
-            log.info("tune: %s: epoch %d, dev F1 %.3f", ours, result["epoch"], result[METRIC])
-        ours.save()
+            our_trial.history.append(result["figures"])
+            log.info("tune: %s: epoch %d, dev F1 %.3f", our_trial, result["epoch"], result[METRIC])
+        our_trial.save()
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        ours = self._trials[trial.config["number"]]
-        ours.refresh()
-        ours.status = "stopped" if ours.status == "pending" else ours.status
-        ours.save()
-        log.info("tune: %s: %s", ours, ours.status)
+        our_trial = self._trials[trial.config["number"]]
+        our_trial.refresh()
+        our_trial.status = "stopped" if our_trial.status == "pending" else our_trial.status
+        our_trial.save()
+        log.info("tune: %s: %s", our_trial, our_trial.status)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        """Not saved, since the cause may be the machine's: the next attempt tries again."""
-        ours = self._trials[trial.config["number"]]
-        ours.status = f"failed: {message_of(trial.get_error()).strip().splitlines()[-1]}"
-        log.warning("tune: %s: %s", ours, ours.status)
+        """The failure is not saved, since the machine may be at fault. A resumed search runs the trial again."""
+        our_trial = self._trials[trial.config["number"]]
+        our_trial.status = f"failed: {message_of(trial.get_error()).strip().splitlines()[-1]}"
+        log.warning("tune: %s: %s", our_trial, our_trial.status)
 
 
 def run_trials(
@@ -106,9 +106,9 @@ def run_trials(
 ) -> None:
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     trials, jobs = map(list, zip(*pending, strict=True))
-    is_alone = placement.workers == 1
-    # A trial of several workers is only their driver. Were it to reserve a CPU, they could wait for it for ever.
-    resources = placement.resources if is_alone else {"memory": 1 << 20}
+    is_single_worker = placement.workers == 1
+    # A multi-worker trial only drives its workers. If it reserved a CPU, they could wait for that CPU for ever.
+    resources = placement.resources if is_single_worker else {"memory": 1 << 20}
     with open_event_queue() as events, environment(_TUNE_ENVIRONMENT):
         trainable = tune.with_parameters(_run_trial, jobs=[ray.put(job) for job in jobs], events=events)
         tuner = tune.Tuner(
@@ -117,8 +117,8 @@ def run_trials(
             tune_config=tune.TuneConfig(
                 scheduler=_ResumingScheduler(jobs, trials, ended),
                 max_concurrent_trials=at_once,
-                # Reuse saves importing torch again. But only ending a driver's process ends its workers at once.
-                reuse_actors=is_alone,
+                # Reuse saves importing torch again, but a multi-worker trial must exit to stop its workers at once.
+                reuse_actors=is_single_worker,
             ),
             run_config=tune.RunConfig(
                 name=f"ray-{uuid.uuid4().hex[:8]}",
@@ -136,11 +136,11 @@ def run_trials(
 
 
 class _ResumingScheduler(ASHAScheduler):
-    """Knows the epochs of earlier attempts, so that trials compete as if the search had never stopped."""
+    """Replays the epochs of earlier attempts, so that trials compete as if the search had never stopped."""
 
     def __init__(self, jobs: list[TrainingJob], pending: list[Trial], ended: list[Trial]) -> None:
         epochs = max(len(job.epochs) for job in jobs)
-        # A probe does not depend on the learning rate, so where there is time, the first cut comes after it.
+        # A probe does not depend on the learning rate, so with enough epochs ASHA's first cut comes one epoch later.
         grace = 2 if epochs > 2 and any(job.training.stages[0].probe for job in jobs) else 1
         super().__init__("epoch", METRIC, "max", max_t=epochs + 1, grace_period=grace, reduction_factor=HALVING)
         self._histories = [list(trial.history) for trial in pending]

@@ -53,7 +53,7 @@ def download_backbone(name: str, image_size: int) -> nn.Module:
 
 
 def backbone_from_file(name: str, image_size: int, file_name: str, content: bytes) -> nn.Module:
-    """Load a safetensors file or a torch state dict. A classifier in it is ignored; a gap is an error."""
+    """Load a safetensors file or a torch state dict. Its classifier is ignored; missing weights are an error."""
     _check_name(name)
     backbone = _create(name, pretrained=False)
     weights: Any
@@ -72,7 +72,7 @@ def backbone_from_file(name: str, image_size: int, file_name: str, content: byte
 
 
 def _try_hub_once(name: str) -> None:
-    """The download itself would retry an unreachable hub for minutes."""
+    """Fail fast if the hub is unreachable, since the download itself would retry for minutes."""
     repository = getattr(timm.models.get_pretrained_cfg(name), "hf_hub_id", None)
     if repository and not huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE):
         huggingface_hub.get_session().head(huggingface_hub.hf_hub_url(repository, _HUB_FILE), timeout=HUB_TIMEOUT_S)

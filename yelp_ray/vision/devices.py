@@ -34,7 +34,7 @@ def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
         tensor = torch.from_numpy(array)
     if device.type != "cuda":
         return tensor
-    # On a stream of its own, the copy runs while the GPU still computes the batch before.
+    # On a stream of its own, the copy runs while the GPU still computes the previous batch.
     computing, copying = torch.cuda.current_stream(device), _copy_stream(device)
     with torch.cuda.stream(copying):
         tensor = tensor.pin_memory().to(device, non_blocking=True)

@@ -15,7 +15,7 @@ BATCHES_DECODING = 2
 BATCHES_ON_DEVICE = 2
 
 Outputs = Sequence[np.ndarray]
-"""The network's own: the embeddings last, after the probabilities if it has labels."""
+"""The network's raw outputs: the probabilities if it has labels, then the embeddings."""
 Scores = tuple[np.ndarray, np.ndarray]
 """Probabilities, which have no columns if the network has no labels, and embeddings."""
 
@@ -31,7 +31,7 @@ class Engine(ABC):
         return np.zeros((self.batch_size, size, size, 3), np.uint8)
 
     def compile(self, size: int) -> bool:
-        """Spend some seconds on running faster, and say whether that worked. A graph is compiled already."""
+        """Compile the network for speed, and return whether that worked. An OpenVINO graph is compiled already."""
         return False
 
     def __call__(self, images: np.ndarray) -> Scores:

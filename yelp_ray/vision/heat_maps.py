@@ -23,7 +23,7 @@ def heat_maps(network: ScoringNetwork, image: np.ndarray, directions: np.ndarray
         layer.register_forward_hook(lambda _, __, output, n=n: keep_if_map(n, output))
         for n, member in enumerate(network.members)
         for name, layer in member.named_modules()
-        if "attn" not in name  # attention's weights are square too, but are no map of the photo
+        if "attn" not in name  # attention weights are square too, but are not feature maps
     ]
     try:
         scores = network.requires_grad_(False).combine(
@@ -38,12 +38,14 @@ def heat_maps(network: ScoringNetwork, image: np.ndarray, directions: np.ndarray
     maps = []
     for score in scores[-1 if of_embedding else 0][0] @ torch.tensor(directions, dtype=torch.float32):
         gradients = torch.autograd.grad(score, activations, retain_graph=True)
-        # Averaged over places: under CLIP's attention pooling, each place's own gradient points anywhere.
+        # Average over positions: under CLIP's attention pooling, the gradient at a single position is noise.
         weights = [gradient.mean(dim=(2, 3), keepdim=True) for gradient in gradients]
-        shares = [
+        contributions = [
             (x.detach() * weight).sum(dim=1, keepdim=True) for x, weight in zip(activations, weights, strict=True)
         ]
         maps.append(
-            torch.cat([functional.interpolate(share, side, mode="bilinear") for share in shares]).sum(dim=(0, 1))
+            torch.cat(
+                [functional.interpolate(contribution, side, mode="bilinear") for contribution in contributions]
+            ).sum(dim=(0, 1))
         )
     return torch.stack(maps).numpy()

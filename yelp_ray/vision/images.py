@@ -58,7 +58,7 @@ def _decode_one(jpeg: Jpeg, image: np.ndarray) -> None:
 
 
 def _reduction(jpeg: Jpeg, longest_allowed: int) -> int:
-    """OpenCV's flag for the scale. Despite its name, it leaves colour to the other flags."""
+    """OpenCV's flag for decoding at a reduced scale. Despite GRAYSCALE in its name, it leaves colour to other flags."""
     if longest_allowed >= MAX_STORED_SIDE:
         return 0
     longest = max(Image.open(io.BytesIO(jpeg)).size)

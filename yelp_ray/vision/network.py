@@ -1,4 +1,4 @@
-"""The networks: one that is trained, and one or more of those wrapped for scoring."""
+"""The classifier that is trained, and the scoring network, which wraps one or more classifiers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,7 @@ class PhotoClassifier(nn.Module):
     """A backbone and a linear head. It takes uint8 images, and returns logits and embeddings.
 
     With no labels it has no head, and its logits have no columns. With `unit_features`, the head reads the embedding
-    at a fixed length, as it is stored, so that a probe fitted on stored embeddings can be its starting point.
+    normalised, as it is stored, so that it can be initialised from a probe fitted on stored embeddings.
     """
 
     mean: Tensor
@@ -70,7 +70,7 @@ class PhotoClassifier(nn.Module):
 
 
 class ScoringNetwork(nn.Module):
-    """Gives each photo a unit-length embedding and, if it has labels, probabilities, over all crops and members."""
+    """Combines all crops and members into a unit-length embedding and, if it has labels, probabilities."""
 
     votes: Tensor
     """How much each member counts for each label. Each column sums to 1."""

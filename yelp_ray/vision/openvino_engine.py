@@ -17,13 +17,13 @@ def read_graph(xml: bytes, weights: bytes) -> openvino.Model:
 
 
 def whole_batches(images: np.ndarray, size: int) -> list[np.ndarray]:
-    """A graph takes one batch size, so the last batch is filled up with repeats."""
+    """A graph takes one batch size, so the last batch is padded with repeats."""
     batches = [images[start : start + size] for start in range(0, len(images), size)]
     return [batch if len(batch) == size else np.resize(batch, (size, *batch.shape[1:])) for batch in batches]
 
 
 class OpenVinoEngine(Engine):
-    """Runs one of the graph's own batches on each of `threads` cores, so a photo's scores never depend on the rest.
+    """Runs one fixed-size batch on each of `threads` cores, so a photo's scores never depend on other photos.
 
     What is not int8 runs in bf16 where the processor has it, and in fp32 elsewhere.
     """
@@ -31,7 +31,7 @@ class OpenVinoEngine(Engine):
     def __init__(self, graph: openvino.Model, threads: int | None = None) -> None:
         threads = threads or os.cpu_count() or 1
         self.batch_size = PHOTOS_PER_THREAD * threads
-        # Pinned, the actors on one machine would all choose the same cores.
+        # With CPU pinning, the actors on one machine would all choose the same cores.
         config = {"NUM_STREAMS": threads, "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
         self._model = openvino.Core().compile_model(graph, "CPU", config)
         self._requests = openvino.AsyncInferQueue(self._model, threads + 1)

@@ -16,7 +16,7 @@ from yelp_ray.vision.network import ScoringNetwork
 from yelp_ray.vision.openvino_engine import OpenVinoEngine, whole_batches
 from yelp_ray.vision.sizes import scoring_size
 
-# On small images a core waits for weights, unless several photos share each reading of them.
+# On small images, loading weights from memory is the bottleneck, so several photos share a batch.
 SMALL_IMAGE_SIZE, SMALL_IMAGES_AT_ONCE = 160, 16
 
 
@@ -29,7 +29,7 @@ def convert(network: ScoringNetwork) -> openvino.Model:
 
 
 def quantise(graph: openvino.Model, images: np.ndarray) -> openvino.Model:
-    """Quantise the convolutions, with the ranges that they meet on these images."""
+    """Quantise the convolutions, calibrating their activation ranges on these images."""
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF makes it look for CUDA
     with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         import nncf  # slow to import, and it prints
@@ -48,7 +48,7 @@ def quantise(graph: openvino.Model, images: np.ndarray) -> openvino.Model:
 
 
 def _without_mean_error(quantised: openvino.Model, exact: openvino.Model, images: np.ndarray) -> openvino.Model:
-    """Much of int8's error is the same for every photo, and pooling would not average that part away."""
+    """Bias correction: much of int8's error is the same for every photo, so pooling would not average it away."""
 
     def means(graph: openvino.Model) -> tuple[np.ndarray, np.ndarray]:
         probabilities, embeddings = OpenVinoEngine(graph)(images)

@@ -16,12 +16,12 @@ class TorchEngine(Engine):
         self.batch_size = batch_size
 
     def empty_batch(self, size: int) -> np.ndarray:
-        """Pinned, so that a transfer needs no copy on the host."""
+        """In pinned memory, so that a transfer needs no copy on the host."""
         return torch.zeros(self.batch_size, size, size, 3, dtype=torch.uint8, pin_memory=self._is_gpu).numpy()
 
     @torch.inference_mode()
     def start(self, images: np.ndarray, count: int) -> Callable[[], Outputs]:
-        # A part-filled buffer runs whole: for a new shape, cuDNN would search and the compiler compile again.
+        # Run the whole buffer even if it is partly filled: a new shape would trigger cuDNN tuning and recompilation.
         with torch.autocast(self._device.type, torch.float16, enabled=self._is_gpu):
             on_device = self._network(to_device(images, self._device))
         on_host = [output[:count].to("cpu", non_blocking=True) for output in on_device]
@@ -35,7 +35,7 @@ class TorchEngine(Engine):
         return wait
 
     def compile(self, size: int) -> bool:
-        """A node may lack the C compiler that it needs, and then goes on as before."""
+        """Falls back to eager mode if compiling fails, as it does on a node without a C compiler."""
         eager, self._network = self._network, torch.compile(self._network, dynamic=False)
         try:
             self.start(self.empty_batch(size), 1)()
