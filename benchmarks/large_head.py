@@ -33,7 +33,8 @@ def made_up_data(store: Store, businesses: int) -> tuple[TrainingData, np.ndarra
     truth = pd.DataFrame(np.where(rng.random(answers.shape) < UNKNOWN_SHARE, np.nan, answers))
     owners = np.repeat(np.arange(businesses), rng.geometric(1 / MEAN_PHOTOS, businesses))
     pairs = pd.DataFrame({"business": owners, "photo": [f"{n:032x}" for n in range(len(owners))]})
-    return TrainingData(truth.set_axis(truth.index.astype("str")), pairs, store.photos()), answers
+    ids = truth.index.astype("str")
+    return TrainingData(truth.set_axis(ids), pairs, store.photos(), ids), answers
 
 
 def write_embeddings(store: Store, businesses: int) -> None:

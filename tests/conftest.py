@@ -24,6 +24,7 @@ os.environ.update(
     AWS_REGION="us-east-1",
     OPENVINO_TELEMETRY_OPTOUT="1",
     NNCF_CI="1",
+    OPENBLAS_NUM_THREADS="1",
     OMP_WAIT_POLICY="passive",  # spinning threads crawl when Ray's processes want the same cores
 )
 

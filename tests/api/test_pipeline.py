@@ -148,7 +148,7 @@ def test_a_photo_budget_scores_the_lowest_hashes_and_is_part_of_what_predictions
     assert read_delta(store / "predictions")["photos"].tolist() == [3, 1, 3]
     assert yelp_ray.status(store).predictions_current
     with pytest.raises(InputError, match="same --photo-budget"):
-        yelp_ray.predict(store)
+        yelp_ray.predict(store, photo_budget=0)
     yelp_ray.predict(store, photo_budget=2)
     assert read_delta(store / "predictions")["photos"].tolist() == [2, 1, 2]
 

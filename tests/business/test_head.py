@@ -48,7 +48,8 @@ def test_left_out_scores_equal_refitting_without_the_group(monkeypatch, width, u
         for bag, group, scores in zip(bags, bag_groups, fit.left_out_scores, strict=True):
             rest = known & (groups != group)
             refit = Ridge(penalty).fit(embeddings[rest], (answers - np.nanmean(answers))[rest], weights[rest])
-            assert scores[label] == pytest.approx(refit.predict(bag[None])[0])
+            rate_shift = np.average(answers[rest], 0, weights[rest]) - np.average(answers[known], 0, weights[known])
+            assert scores[label] == pytest.approx(refit.predict(bag[None])[0] - rate_shift)
 
 
 def test_a_label_learns_only_from_the_businesses_for_which_it_is_known():
@@ -137,5 +138,5 @@ def test_sub_bags_are_smaller_samples_of_their_own_business():
 def test_only_a_steady_gain_is_proof():
     rng = np.random.default_rng(0)
     losses, noise = rng.random(50), rng.normal(size=50)
-    assert is_proven_better(losses - 0.05 + 0.01 * noise, losses)
-    assert not is_proven_better(losses - 0.05 + noise - noise.mean(), losses)
+    assert is_proven_better(losses - 0.05 + 0.01 * noise, losses, np.arange(50))
+    assert not is_proven_better(losses - 0.05 + noise - noise.mean(), losses, np.arange(50))

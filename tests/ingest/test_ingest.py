@@ -9,10 +9,10 @@ from helpers import jpeg, read_delta, write_source
 import yelp_ray
 from yelp_ray.common.errors import ConflictError, InputError
 from yelp_ray.common.hashing import content_hash
+from yelp_ray.ingest.options import ReadOptions
 from yelp_ray.ingest.parsing.archives import read_members
 from yelp_ray.ingest.sources.kaggle import read_kaggle
 from yelp_ray.ingest.sources.photo_files import photos_in_archive
-from yelp_ray.ingest.sources.source import ReadOptions
 from yelp_ray.store import schemas
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location

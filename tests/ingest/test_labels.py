@@ -119,3 +119,9 @@ def test_no_cell_is_a_formula_and_plain_ids_stay_as_they_are(file, tmp_path):
     with zipfile.ZipFile(tmp_path / "out.xlsx") as workbook:
         sheet, texts = (workbook.read(f"xl/{name}.xml").decode() for name in ("worksheets/sheet1", "sharedStrings"))
     assert "<f" not in sheet and all(f"<t>{text}</t>" in texts for text in (*ids, "=a"))
+
+
+def test_a_text_too_long_for_a_cell_is_refused_and_empties_no_row(tmp_path):
+    with pytest.raises(InputError, match="A cell holds 32,767"):
+        write_workbook(Location.parse(tmp_path / "out.xlsx"), pd.DataFrame({"business_id": ["a", "x" * 40_000, "b"]}))
+    assert not (tmp_path / "out.xlsx").exists()

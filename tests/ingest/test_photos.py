@@ -1,8 +1,10 @@
+import cv2
 import numpy as np
 import pytest
-from helpers import encoded, jpeg, on_its_side, picture
+from helpers import encoded, jpeg, on_its_side, picture, with_location
 from PIL import Image
 
+from yelp_ray.common.hashing import content_hash
 from yelp_ray.ingest import normalise as photos
 from yelp_ray.ingest.normalise import UnreadablePhoto, normalise
 from yelp_ray.vision.images import decode, decode_augmented
@@ -16,7 +18,34 @@ def distance(content, other):
 
 
 def test_an_ordinary_jpeg_keeps_its_bytes():
-    assert normalise(jpeg(0)) == photos.Photo(jpeg(0), 64, 48)
+    assert normalise(jpeg(0)) == photos.Photo(jpeg(0), 64, 48, content_hash(jpeg(0)))
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 1}], ids=str)
+@pytest.mark.parametrize("size", [(64, 48), (900, 600)])
+def test_no_location_is_stored_and_a_small_jpeg_keeps_its_pixels_and_hash(options, size):
+    plain = encoded(picture(0, size), **options)
+    tagged = with_location(picture(0, size), **options) + b"a phone's clip, from Rome"
+    photo = normalise(tagged)
+    assert tagged.count(b"Rome") == 4 and photo.jpeg == normalise(plain).jpeg and b"Rome" not in photo.jpeg
+    assert size != (64, 48) or (photo.jpeg, photo.photo) == (plain, content_hash(tagged))
+
+
+@pytest.mark.parametrize(
+    ("white", "dtype", "is_colour"),
+    [
+        (1, "f4", False),
+        (255, "f4", False),
+        (4095, "u2", False),
+        (4095, "u2", True),
+        (65535, "u2", True),
+        (1023, "i4", False),
+    ],
+)
+def test_a_tiff_of_any_depth_keeps_its_brightness(white, dtype, is_colour):
+    image = PICTURE if is_colour else PICTURE.convert("L")
+    pixels = (np.asarray(image) / 255 * white).astype(dtype)
+    assert distance(cv2.imencode(".tiff", pixels[..., ::-1] if is_colour else pixels)[1].tobytes(), encoded(image)) < 4
 
 
 @pytest.mark.parametrize(

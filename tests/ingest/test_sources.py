@@ -13,8 +13,8 @@ from source_forms import FORMS, attributes_of, json_lines, rows_and_truth
 
 import yelp_ray
 from yelp_ray.common.errors import InputError
+from yelp_ray.ingest.options import ReadOptions
 from yelp_ray.ingest.sources.recognise import read_source
-from yelp_ray.ingest.sources.source import ReadOptions
 from yelp_ray.store.location import Location
 from yelp_ray.store.store import Store
 
@@ -116,7 +116,7 @@ def test_parquet_with_widened_ids_and_images_in_a_struct(tmp_path):
     source = read(tmp_path, columns={"image": "picture"})
     assert found(source) == [("a", "1000000000000"), ("b", "2")]
     part = Location.parse(tmp_path / "part-0.parquet")
-    assert dict(source.unpack(part, {"1", "2"})) == {"1": jpeg(1), "2": b""}
+    assert dict(source.unpack(part, {"1": "1000000000000", "2": "2"})) == {"1": jpeg(1), "2": b""}
 
 
 def test_the_open_datasets_attributes_and_what_is_unknown(tmp_path):

@@ -178,23 +178,23 @@ def test_gc_shows_then_removes_a_deleted_photos_bytes_after_the_grace_period(syn
     data = copy_source(synthetic, tmp_path / "data")
     deleted = remove_photo(data)
     yelp_ray.ingest(data, store)
-    shutil.copytree(next((store / "scores").iterdir()), store / "scores" / "unused")
+    shutil.copytree(next((store / "scores").iterdir()), store / "scores/0123456789ab")
     for file in store.rglob("*.parquet"):
         os.utime(file, (1e9, 1e9))  # the grace period runs from when a file fell out of use, not from its birth
     files, running_job = sorted(store.rglob("*")), Store.open(store).catalog()
 
     shown = yelp_ray.gc(store, grace_hours=0, dry_run=True).chores
-    assert {"photos", "scores/unused"} <= {cleanup["where"] for cleanup in shown}
+    assert {"photos", "scores/0123456789ab"} <= {cleanup["where"] for cleanup in shown}
     assert sorted(store.rglob("*")) == files
 
     yelp_ray.gc(store)
     yelp_ray.gc(store)
     assert content_hash(deleted) not in set(read_delta(store / "photos")["photo"])
-    assert is_stored() and (store / "scores/unused").exists()
+    assert is_stored() and (store / "scores/0123456789ab").exists()
     assert deleted in running_job.photo_table.read()["jpeg"].to_pylist()
 
     yelp_ray.gc(store, grace_hours=0)
-    assert not is_stored() and not (store / "scores/unused").exists()
+    assert not is_stored() and not (store / "scores/0123456789ab").exists()
     assert yelp_ray.gc(store, grace_hours=0).chores == []
     assert yelp_ray.rescore(data, store).photos_scored == 0
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import add_photo, copy_source, read_delta, remove_photo
+from helpers import add_photo, copy_source, picture, read_delta, remove_photo, with_location
 
 import yelp_ray
 from yelp_ray.store.photos import locate_jpegs, read_jpegs
@@ -27,7 +27,9 @@ def released_run(synthetic, tmp_path_factory):
     if code.returncode:
         pytest.skip(f"this checkout's history lacks commit {RELEASE}")
     subprocess.run(["tar", "-x"], input=code.stdout, cwd=folder, check=True)
-    command = [sys.executable, "-m", "yelp_ray", "run", synthetic, "--recipe=fast", "--set=image_size=64"]
+    data = copy_source(synthetic, folder / "data")
+    add_photo(data, "tagged", "tagged", content=with_location(picture(0)))
+    command = [sys.executable, "-m", "yelp_ray", "run", data, "--recipe=fast", "--set=image_size=64"]
     command += ["--output=out.csv", "--json"]
     environment = os.environ | {"PYTHONPATH": str(folder)}
     summary = json.loads(
@@ -38,13 +40,18 @@ def released_run(synthetic, tmp_path_factory):
 
 
 @pytest.fixture
+def source(released_run):
+    return Path(released_run["store"]).with_name("data")
+
+
+@pytest.fixture
 def old_store(released_run, tmp_path):
     return Path(shutil.copytree(released_run["store"], tmp_path / "store"))
 
 
-def test_it_opens_whole_and_nothing_is_done_again(released_run, old_store, synthetic, tmp_path):
+def test_it_opens_whole_and_nothing_is_done_again(released_run, old_store, source, tmp_path):
     assert yelp_ray.status(old_store).predictions_current
-    again = yelp_ray.run(synthetic, old_store, recipe="fast", settings=SETTINGS, output=tmp_path / "out.csv")
+    again = yelp_ray.run(source, old_store, recipe="fast", settings=SETTINGS, output=tmp_path / "out.csv")
     assert (again.files_read, again.trained, again.photos_scored) == (0, False, 0)
     assert (again.model, again.mean_f1) == (released_run["model"], released_run["mean_f1"])
     assert (tmp_path / "out.csv").read_bytes() == Path(released_run["output"]).read_bytes()
@@ -55,27 +62,37 @@ def test_it_opens_whole_and_nothing_is_done_again(released_run, old_store, synth
     assert list(map(bytes, read_jpegs(photos.folder, locate_jpegs(photos, rows["photo"])))) == rows["jpeg"].tolist()
 
 
-def test_its_model_predicts_as_it_did_and_scores_only_what_is_new(old_store, synthetic, tmp_path):
+def test_its_model_predicts_as_it_did_and_scores_only_what_is_new(old_store, source, tmp_path):
     before = read_delta(old_store / "predictions").set_index("business_id")
-    add_photo(data := copy_source(synthetic, tmp_path / "data"), "new", "new")
+    add_photo(data := copy_source(source, tmp_path / "data"), "new", "new")
     yelp_ray.gc(old_store, grace_hours=0)
     assert yelp_ray.rescore(data, old_store).photos_scored == 1
     after = read_delta(old_store / "predictions").set_index("business_id").loc[before.index]
     np.testing.assert_allclose(np.stack(after["probabilities"]), np.stack(before["probabilities"]), atol=1e-6)
 
 
-def test_gc_removes_its_pages_once_a_photo_is_deleted(old_store, synthetic, tmp_path):
+def test_gc_removes_its_pages_once_a_photo_is_deleted(old_store, source, tmp_path):
     yelp_ray.gc(old_store)
     assert (old_store / "report.html").exists()
-    remove_photo(data := copy_source(synthetic, tmp_path / "data"))
+    remove_photo(data := copy_source(source, tmp_path / "data"))
     yelp_ray.ingest(data, old_store)
     yelp_ray.gc(old_store)
     assert not (old_store / "report.html").exists()
 
 
-def test_its_embeddings_serve_new_labels(released_run, old_store, synthetic, tmp_path):
-    labels = copy_source(synthetic, tmp_path / "data") / "train.csv"
+def test_its_embeddings_serve_new_labels(released_run, old_store, source, tmp_path):
+    labels = copy_source(source, tmp_path / "data") / "train.csv"
     labels.write_text(labels.read_text().replace(" 8\n", "\n", 5))
     summary = yelp_ray.run(labels.parent, old_store, recipe="fast", settings=SETTINGS | {"pooling": "mean"})
     assert (summary.trained, summary.photos_scored) == (True, 0)
     assert len(read_delta(summary.predictions)) == released_run["businesses"]
+
+
+def test_gc_removes_the_locations_that_it_stored_and_nothing_is_scored_again(old_store, source, tmp_path):
+    def has_location():
+        return any(b"<city>Rome" in file.read_bytes() for file in old_store.glob("photos/*.parquet"))
+
+    assert has_location()
+    yelp_ray.gc(old_store, grace_hours=0)
+    night = yelp_ray.rescore(copy_source(source, tmp_path / "moved"), old_store)
+    assert not has_location() and night.files_read > 0 and night.photos_scored == 0

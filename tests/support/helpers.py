@@ -90,6 +90,15 @@ def on_its_side(image, format="JPEG"):
     return encoded(image.transpose(Image.Transpose.ROTATE_90), format, exif=exif)
 
 
+def with_location(image, **options):
+    """A JPEG that says "Rome" in each kind of metadata."""
+    exif = Image.Exif()
+    exif.get_ifd(ExifTags.IFD.GPSInfo).update(
+        {ExifTags.GPS.GPSLatitude: (41, 53, 0), ExifTags.GPS.GPSAreaInformation: b"Rome"}
+    )
+    return encoded(image, exif=exif, xmp=b"<city>Rome</city>", comment=b"Rome", **options)
+
+
 def jpeg(seed):
     return encoded(picture(seed))
 

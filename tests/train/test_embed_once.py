@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.torch
+import timm
 from helpers import FROZEN, QUICK, copy_source, read_delta, training_in_this_process
 from source_forms import as_folders, rows_and_truth
 
 import yelp_ray
+from yelp_ray.common.errors import InputError
 from yelp_ray.recipes import load_recipe
 from yelp_ray.score import actor as scorer
 from yelp_ray.store.models import StoredNetwork
@@ -110,7 +112,7 @@ def test_fine_tuning_is_skipped_where_dev_could_prove_nothing(frozen_store, no_n
 def test_the_business_head_decides_between_frozen_and_fine_tuned(first_run, store, monkeypatch, gain):
     def dev_result(self, recipe, network):
         noise = np.random.default_rng(int(network.is_frozen)).normal(size=50)
-        return DevResult(3 + 0.1 * (noise - noise.mean()) - gain * network.is_fine_tuned, f1=0.8)
+        return DevResult(3 + 0.1 * (noise - noise.mean()) - gain * network.is_fine_tuned, 0.8, np.arange(50))
 
     card = json.loads((store / "models" / first_run.model / "network.json").read_text())
     assert card["comparison"].keys() == {"fine_tuned", "frozen"}
@@ -149,3 +151,9 @@ def test_after_fine_tuning_only_dev_businesses_set_the_thresholds(frozen_run, is
     # Embeddings are fair on training businesses too, but only while the backbone is frozen.
     rows = head_rows(data, load_recipe("fast"), is_fine_tuned)
     assert (rows.validation == (split.dev if is_fine_tuned else ~split.holdout)).all()
+
+
+def test_a_backbone_of_one_image_size_is_refused_before_any_work(frozen_store, tmp_path, no_network):
+    safetensors.torch.save_model(timm.create_model("levit_128s"), file := tmp_path / "levit.safetensors")
+    with pytest.raises(InputError, match=r"levit_128s cannot take images of 128 pixels.* --set image_size=224"):
+        yelp_ray.train(frozen_store, recipe="fast", settings={"backbone": "levit_128s", "weights": str(file)})

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from yelp_ray.common.errors import InputError
-from yelp_ray.common.hashing import content_hash
 from yelp_ray.ingest.normalise import UnreadablePhoto, normalise
 from yelp_ray.ingest.sources.photo_files import list_photos, read_photo_file
 from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.models import Model
 from yelp_ray.store.scores import score_matrix, scores_table
-from yelp_ray.store.store import STORE_CARD, Store
+from yelp_ray.store.store import Store
 from yelp_ray.vision.images import decode
 
 PHOTOS_AT_ONCE = 256
@@ -44,8 +43,8 @@ class Labeller:
         jpegs, rejected = {}, {}
         for name, photo in _named([photos] if isinstance(photos, str | bytes | os.PathLike) else photos):
             try:
-                jpeg = normalise(photo if isinstance(photo, bytes) else read_photo_file(photo)).jpeg
-                jpegs[content_hash(jpeg)] = jpeg
+                checked = normalise(photo if isinstance(photo, bytes) else read_photo_file(photo))
+                jpegs[checked.photo] = checked.jpeg
             except UnreadablePhoto as reason:
                 rejected[name] = str(reason)
         if not jpegs and not rejected:
@@ -71,9 +70,10 @@ class Labeller:
 def load_model(folder: Uri) -> Labeller:
     """Load a model's folder or, given a store, the model that serves. It needs no Ray, no torch and no model hub."""
     root = Location.parse(folder)
-    model = Store.open(folder).model() if (root / STORE_CARD).exists() else Model(root)
+    model = Store.open(folder).model() if Store.is_at(root) else Model(root)
     if not model.exists():
         raise InputError(f"{root} is no model. Give a store, or a folder such as STORE/models/ID.")
+    model.check_files()
     return Labeller(model)
 
 

@@ -7,9 +7,9 @@ from yelp_ray.common.errors import InputError
 from yelp_ray.common.summary import Facts, Summary, timed
 from yelp_ray.predict.stage import is_current
 from yelp_ray.recipes import Overrides, load_resources
-from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.gc import collect_garbage
 from yelp_ray.store.location import Location, Uri
+from yelp_ray.store.nights import last_night
 from yelp_ray.store.photos import absent_from
 from yelp_ray.store.store import Store
 
@@ -48,14 +48,17 @@ def gc(store: Uri = defaults.STORE, *, grace_hours: int = defaults.GRACE_HOURS, 
 
 
 def _state(store: Store) -> Facts:
-    catalog = Catalog.open(store.root)
+    catalog, night = store.catalog(may_be_empty=True), last_night(store.root)
+    facts = store.facts(catalog) | {
+        "last_night": night and {key: night.get(key) for key in ("status", "started", "error")}
+    }
     if not store.serving_id():
-        return store.facts(catalog)
+        return facts
     model, published = store.model(), store.predictions()
-    budgeted = catalog.within(store.photo_budget(model))
+    budgeted = catalog.within(store.photo_budget())
     return {
-        **store.facts(catalog),
-        **store.model_facts(model),
+        **facts,
+        **store.model_facts(model, catalog),
         "photos_unscored": len(absent_from(store.scores(model.network.id), budgeted.photos)),
         "predictions": str(published.folder) if published.version else None,
         "predictions_current": is_current(published, budgeted, model),

@@ -40,7 +40,7 @@ def train(store: Uri = defaults.STORE, *, recipe: Uri = "default", settings: Ove
     loaded, opened = load_recipe(os.fspath(recipe), settings), open_shared_store(store)
     catalog = opened.catalog()
     trained = train_stage.train(opened, catalog, loaded, make_plan(loaded))
-    return Summary.of(opened.facts(catalog), opened.model_facts(trained.model), trained.facts())
+    return Summary.of(opened.facts(catalog), opened.model_facts(trained.model, catalog), trained.facts())
 
 
 @timed
@@ -65,7 +65,7 @@ def tune(
     opened = open_shared_store(store)
     catalog = opened.catalog()
     tuned = tune_stage.tune(opened, catalog, recipe_with, searched, trials, plan)
-    return Summary.of(opened.facts(catalog), opened.model_facts(tuned.winner.model), tuned.facts())
+    return Summary.of(opened.facts(catalog), opened.model_facts(tuned.winner.model, catalog), tuned.facts())
 
 
 @timed
@@ -80,8 +80,9 @@ def score(
     """Score the photos that the model has not scored. The serving model is the default."""
     plan, opened = make_plan(load_resources(settings)), open_shared_store(store)
     catalog, chosen = opened.catalog(), opened.model(model)
-    scored = score_stage.score(opened, catalog.photo_table, catalog.within(photo_budget).photos, chosen.network, plan)
-    return Summary.of(opened.facts(catalog), opened.model_facts(chosen), scored.facts())
+    photos = opened.budgeted(catalog, chosen, photo_budget).photos
+    scored = score_stage.score(opened, catalog.photo_table, photos, chosen.network, plan)
+    return Summary.of(opened.facts(catalog), opened.model_facts(chosen, catalog), scored.facts())
 
 
 @timed
@@ -90,11 +91,11 @@ def predict(
     store: Uri = defaults.STORE, *, model: str | None = None, output: Uri | None = None, photo_budget: int | None = None
 ) -> Summary:
     """Turn scores into a row for each business, and write those without labels to `output`."""
-    file, opened = checked_destination(output), open_shared_store(store)
+    file, opened = checked_destination(output, store), open_shared_store(store)
     catalog, chosen = opened.catalog(), opened.model(model)
     scores = opened.scores(chosen.network.id)
-    predicted = predict_stage.predict(opened, catalog.within(photo_budget), chosen, scores, file)
-    return Summary.of(opened.facts(catalog), opened.model_facts(chosen), predicted.facts())
+    predicted = predict_stage.predict(opened, opened.budgeted(catalog, chosen, photo_budget), chosen, scores, file)
+    return Summary.of(opened.facts(catalog), opened.model_facts(chosen, catalog), predicted.facts())
 
 
 @timed
@@ -111,18 +112,21 @@ def run(
 ) -> Summary:
     """Ingest, train, score, predict and report. What is done already is skipped, and the rest resumes."""
     loaded = load_recipe(os.fspath(recipe), settings)
-    plan, file = make_plan(loaded), checked_destination(output, data, options.get("labels"))
+    plan, file = make_plan(loaded), checked_destination(output, store, data, options.get("labels"))
 
     ingested = ingest_stage.ingest(data, store, options)
     opened, catalog = ingested.store, ingested.catalog
-    budgeted = catalog.within(photo_budget)
-    trained = train_stage.train(opened, catalog, loaded, plan, also_score=budgeted.photos)
+    wanted = catalog.within(opened.photo_budget(photo_budget)).photos
+    trained = train_stage.train(opened, catalog, loaded, plan, also_score=wanted)
+    budgeted = opened.budgeted(catalog, trained.model, photo_budget)
     scored = score_stage.score(opened, catalog.photo_table, budgeted.photos, trained.model.network, plan)
     predicted = predict_stage.predict(opened, budgeted, trained.model, scored.table, file)
     page = report_stage.report(opened, catalog, trained.model, only_if_outdated=True)
 
     totals = {"photos_scored": trained.photos_scored + scored.photos, "report": str(page)}
-    return Summary.of(ingested.facts(), opened.model_facts(trained.model), trained.facts(), predicted.facts(), totals)
+    return Summary.of(
+        ingested.facts(), opened.model_facts(trained.model, catalog), trained.facts(), predicted.facts(), totals
+    )
 
 
 @timed

@@ -14,7 +14,9 @@ def report(store: Uri = defaults.STORE, *, model: str | None = None, output: Uri
     file, opened = _page_file(output), Store.open(store)
     catalog, chosen = opened.catalog(), opened.model(model) if model or opened.serving_id() else None
     page = stage.report(opened, catalog, chosen, file)
-    return Summary.of(opened.facts(catalog), opened.model_facts(chosen) if chosen else {}, {"report": str(page)})
+    return Summary.of(
+        opened.facts(catalog), opened.model_facts(chosen, catalog) if chosen else {}, {"report": str(page)}
+    )
 
 
 @timed

@@ -95,9 +95,14 @@ class HeadFit:
             owners = self._owners[bags]
             # A business's sub-bags together weigh as much as the business.
             weights = np.where(self._is_whole[bags], 1, 1 / np.maximum(np.bincount(owners)[owners] - 1, 1))
+            # The branches of a chain repeat each other, and together count as one business.
+            groups = self._rows.groups
+            weights /= np.bincount(groups[businesses])[groups[owners]]
             head.calibration, head.halfway = fit_calibration(
                 self._scores[bags], self._photos[bags], self._truth[owners], weights
             )
-        head.thresholds = fit_thresholds(self._probabilities(head, businesses), self._truth[businesses], self._method)
+        head.thresholds = fit_thresholds(
+            self._probabilities(head, businesses), self._truth[businesses], self._method, self._rows.groups[businesses]
+        )
         head.thresholds[self._is_never_known] = 1  # a label with no training answers is never predicted
         return head

@@ -55,7 +55,7 @@ def dev_metrics(probabilities: np.ndarray, business: np.ndarray, truth: np.ndarr
     )
 
 
-def is_proven_better(losses: np.ndarray, rival_losses: np.ndarray) -> bool:
+def is_proven_better(losses: np.ndarray, rival_losses: np.ndarray, groups: np.ndarray) -> bool:
     """A paired test: whether the mean loss on the same businesses is significantly below the rival's."""
-    gains = rival_losses - losses
-    return bool(gains.mean() > PROOF_STANDARD_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains)))
+    gains = reduce_bags(groups, np.arange(len(groups)), (rival_losses - losses)[:, None], "mean").values
+    return len(gains) > 1 and bool(gains.mean() > PROOF_STANDARD_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains)))

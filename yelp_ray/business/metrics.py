@@ -46,11 +46,13 @@ def label_figures(decisions: np.ndarray, truth: np.ndarray) -> list[dict[str, fl
     ]
 
 
-def bootstrap_interval(values: np.ndarray) -> tuple[float, float]:
-    """The 95% bootstrap interval of the mean. It does not depend on the order of the values."""
-    distinct, counts = np.unique(values, return_counts=True)
-    draws = np.random.default_rng(0).multinomial(len(values), counts / len(values), BOOTSTRAP_SAMPLES)
-    low, high = np.quantile(draws @ distinct / len(values), [0.025, 0.975])
+def bootstrap_interval(values: np.ndarray, groups: np.ndarray | None = None) -> tuple[float, float]:
+    """The 95% interval of the mean, whatever the order of the values. Those of one group are resampled together."""
+    groups = np.arange(len(values)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    totals = np.column_stack([np.bincount(groups, values), np.bincount(groups)])
+    distinct, counts = np.unique(totals, axis=0, return_counts=True)
+    draws = np.random.default_rng(0).multinomial(len(totals), counts / len(totals), BOOTSTRAP_SAMPLES)
+    low, high = np.quantile(np.divide(*(draws @ distinct).T), [0.025, 0.975])
     return float(low), float(high)
 
 

@@ -14,19 +14,27 @@ CALIBRATION_BINS = 5
 
 
 def holdout_figures(
-    probabilities: np.ndarray, decisions: np.ndarray, photos: np.ndarray, truth: np.ndarray, split: Split
+    probabilities: np.ndarray,
+    decisions: np.ndarray,
+    photos: np.ndarray,
+    truth: np.ndarray,
+    split: Split,
+    groups: np.ndarray,
 ) -> dict[str, Any]:
     baselines = baseline_figures(truth[~split.holdout], truth[split.holdout])
-    probabilities, decisions, photos, truth = (
-        rows[split.holdout] for rows in (probabilities, decisions, photos, truth)
+    probabilities, decisions, photos, truth, groups = (
+        rows[split.holdout] for rows in (probabilities, decisions, photos, truth, groups)
     )
     scores, sizes = metrics.f1_per_business(decisions, truth), size_class(photos)
     return {
-        **_f1_figures(scores),
+        **_f1_figures(scores, groups),
         "f1_by_business": scores.tolist(),  # in id order, for paired comparisons of models
         "labels": metrics.label_figures(decisions, truth),
         "baselines": baselines,
-        "by_photos": [{"photos": int(size), **_f1_figures(scores[sizes == size])} for size in np.unique(sizes)],
+        "by_photos": [
+            {"photos": int(size), **_f1_figures(scores[sizes == size], groups[sizes == size])}
+            for size in np.unique(sizes)
+        ],
         "calibration": _reliability(probabilities.ravel(), truth.ravel()),
         "label_calibration": list(map(_reliability, probabilities.T, truth.T)),
     }
@@ -37,8 +45,12 @@ def size_class(photos: np.ndarray) -> np.ndarray:
     return np.where(photos > 0, 2 ** np.log2(np.maximum(photos, 1)).astype(int), 0)
 
 
-def _f1_figures(scores: np.ndarray) -> dict[str, Any]:
-    return {"businesses": len(scores), "mean_f1": float(scores.mean()), "interval": metrics.bootstrap_interval(scores)}
+def _f1_figures(scores: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
+    return {
+        "businesses": len(scores),
+        "mean_f1": float(scores.mean()),
+        "interval": metrics.bootstrap_interval(scores, groups),
+    }
 
 
 def _reliability(probabilities: np.ndarray, truth: np.ndarray) -> list[dict[str, float]]:

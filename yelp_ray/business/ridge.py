@@ -149,6 +149,10 @@ class _LeftOut:
             if (group_rows := self._group_rows.get(group)) is not None:
                 influence = bags[rows] @ directions[group_rows].T + intercepts[group_rows]
                 scores[rows] -= influence @ residuals[group_rows]
+                # Without its group, a label's base rate moves against that group's answers. Calibration would learn
+                # to read the answers from this shift, so scores are relative to the rate that the fit itself saw.
+                weights = self._sqrt_weights[group_rows, 0]
+                scores[rows] += weights @ self._targets[group_rows] / (fit.total_weight - weights @ weights)
         return scores
 
 

@@ -18,7 +18,9 @@ RESAMPLED_BUSINESSES = 400_000
 _TOLERANCE = 1e-9
 
 
-def fit_thresholds(scores: np.ndarray, truth: np.ndarray, method: Method) -> np.ndarray:
+def fit_thresholds(
+    scores: np.ndarray, truth: np.ndarray, method: Method, groups: np.ndarray | None = None
+) -> np.ndarray:
     """One threshold for each label. `scores` lie between 0 and 1."""
     if method == "half":
         return np.full(scores.shape[1], 0.5)
@@ -30,7 +32,10 @@ def fit_thresholds(scores: np.ndarray, truth: np.ndarray, method: Method) -> np.
         return search.per_label(equal_weights)
     rng = np.random.default_rng(0)
     resamples = np.clip(RESAMPLED_BUSINESSES // len(scores), 2, RESAMPLES)
-    return np.mean([search.per_label(rng.exponential(size=len(scores))) for _ in range(resamples)], axis=0)
+    # Businesses of one group are resampled together.
+    groups = np.arange(len(scores)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    weights = (rng.exponential(size=groups.max() + 1)[groups] for _ in range(resamples))
+    return np.mean(list(map(search.per_label, weights)), axis=0)
 
 
 class _Cuts:

@@ -108,6 +108,9 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
             f"{summary.mean_f1:.3f} (95% interval {summary.interval[0]:.3f} to {summary.interval[1]:.3f}, "
             f"{summary.holdout_businesses:,} businesses); the best constant answer has {summary.constant_f1:.3f}",
         )
+    if summary.labels_not_in_model:
+        names = ", ".join(summary.labels_not_in_model)
+        yield "not learnt", f"the source has labels that this model lacks: {names}. To add them, train and promote"
     if summary.predictions:
         fallbacks = summary.businesses_without_photos
         yield (
@@ -119,6 +122,8 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
             len(summary.changes[key]) for key in ("labels_changed", "businesses_added", "businesses_removed")
         )
         yield "changes", f"{changed:,} businesses have other labels, {added:,} are new and {removed:,} have gone"
+        if (previous := summary.changes["previous_model"]) not in (None, summary.model):
+            yield "", f"the predictions before were those of model {previous}"
         yield "record", f"{summary.record}"
     if summary.output:
         yield "output", f"{summary.output} ({summary.output_rows:,} businesses)"
@@ -129,6 +134,9 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
             "to do",
             f"score {summary.photos_unscored:,} photos, then predict" if summary.photos_unscored else "predict",
         )
+    if night := summary.last_night:
+        outcome = {"ok": "ok", "failed": f"FAILED: {night['error']}"}.get(str(night["status"]), "running, or killed")
+        yield "last night", f"{str(night['started'])[:16].replace('T', ' ')} UTC, {outcome}"
     if summary.plan:
         yield "cluster", f"{summary.plan['cpus']} CPUs, {summary.plan['gpus']} GPUs"
         yield from ((f"  {stage}", text) for stage, text in summary.plan.items() if isinstance(text, str))

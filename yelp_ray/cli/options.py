@@ -23,7 +23,10 @@ Output = Annotated[
 ]
 Page = Annotated[str | None, typer.Option(metavar="FILE", help="The .html file to write, if not in the store.")]
 LabelNames = Annotated[str | None, typer.Option(metavar="A,B,C", help="The labels, in the order of their numbers.")]
-Budget = Annotated[int | None, typer.Option(min=1, metavar="N", help="Use at most N photos of each business.")]
+Budget = Annotated[
+    int | None,
+    typer.Option(min=0, metavar="N", help="Use at most N photos of each business. 0 ends a remembered budget."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
 
 
@@ -38,7 +41,11 @@ def _ingest_options(
         typer.Option("--column", metavar="OURS=YOURS", help="Name a column, as in business_id=venue. Repeatable."),
     ] = None,
     all_businesses: Annotated[
-        bool, typer.Option("--all-businesses", help="Take more of the Open Dataset than restaurants.")
+        bool | None,
+        typer.Option("--all-businesses/--restaurants-only", help="Take more of the Open Dataset than restaurants."),
+    ] = None,
+    forget_options: Annotated[
+        bool, typer.Option("--forget-options", help="Forget the four options above, which the store remembers.")
     ] = False,
     max_rejected_share: Annotated[
         float, typer.Option(min=0, max=1, help="Stop if a larger share of photos is unreadable.")

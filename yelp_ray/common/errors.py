@@ -26,7 +26,11 @@ class ConflictError(YelpRayError):
     """Another run committed to the same table first."""
 
 
-class MissingPhotosError(YelpRayError):
+class DamagedStoreError(YelpRayError):
+    """A file of a store or model is missing or unreadable. The message names it and the cure."""
+
+
+class MissingPhotosError(DamagedStoreError):
     """A table of photos or of scores lacks some that were asked for."""
 
     def __init__(self, count: int, table: str) -> None:
@@ -34,7 +38,7 @@ class MissingPhotosError(YelpRayError):
         self.count, self.table = count, table
 
     def __str__(self) -> str:
-        return f"{self.count:,} photos are no longer in {self.table}. Run ingest again."
+        return f"{self.count:,} photos are no longer in {self.table}. Run `yelp-ray ingest DATA` to read them again."
 
 
 def our_cause(error: BaseException) -> BaseException:

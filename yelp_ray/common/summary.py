@@ -40,6 +40,7 @@ class Summary:
     interval: list[float] | None = None
     constant_f1: float | None = None
     holdout_businesses: int | None = None
+    labels_not_in_model: list[str] | None = None
 
     predictions: str | None = None
     businesses_without_photos: int | None = None
@@ -63,6 +64,7 @@ class Summary:
 
     photos_unscored: int | None = None
     predictions_current: bool | None = None
+    last_night: dict[str, str | None] | None = None
     plan: dict[str, Any] | None = None
 
     @classmethod

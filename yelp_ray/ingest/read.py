@@ -14,12 +14,11 @@ import ray.data
 from yelp_ray.cluster.datasets import cpus, dataset_of, pieces
 from yelp_ray.cluster.events import start_beside_driver
 from yelp_ray.cluster.session import connect, uses_given_cluster
-from yelp_ray.common.hashing import content_hash
 from yelp_ray.common.progress import track
 from yelp_ray.common.threads import futures_ahead
 from yelp_ray.ingest.dedupe import Deduplicator
 from yelp_ray.ingest.normalise import Photo, UnreadablePhoto, normalise
-from yelp_ray.ingest.sources.photo_files import MISSING, read_photo_file, size_in
+from yelp_ray.ingest.sources.photo_files import MISSING, changed_while_read, is_unchanged, read_photo_file, size_in
 from yelp_ray.ingest.sources.source import Source, Unpack
 from yelp_ray.store import schemas
 from yelp_ray.store.location import Location, bucket_of
@@ -100,7 +99,7 @@ def _from_loose_files(files: pd.DataFrame, root: Location, sink: dict[str, Any])
 def _from_archives(files: pd.DataFrame, root: Location, source: Source, sink: dict[str, Any]) -> ray.data.Dataset:
     """A light task streams each archive. Its different `num_cpus` keeps Ray from fusing the checks into it."""
     return (
-        dataset_of([rows[["archive", "file"]] for _, rows in files.groupby("archive")])
+        dataset_of([rows[["archive", "file", "stamp", "photo_id"]] for _, rows in files.groupby("archive")])
         .map_batches(
             _stream_archive,
             batch_size=None,
@@ -116,12 +115,15 @@ def _from_archives(files: pd.DataFrame, root: Location, source: Source, sink: di
 def _stream_archive(wanted: pd.DataFrame, root: Location, unpack: Unpack) -> Iterator[pa.Table]:
     archive = wanted["archive"].iloc[0]
     batch, size = [], 0
-    for key, content in unpack(root.at_uri(archive), set(wanted["file"].str.removeprefix(f"{archive}/"))):
+    photo_ids = dict(zip(wanted["file"].str.removeprefix(f"{archive}/"), wanted["photo_id"], strict=True))
+    for key, content in unpack(root.at_uri(archive), photo_ids):
         batch.append({"file": f"{archive}/{key}", "content": content})
         size += len(content)
         if size > ARCHIVE_BATCH_BYTES:
             yield pa.Table.from_pylist(batch)
             batch, size = [], 0
+    if not is_unchanged(root.at_uri(archive).info(), wanted["stamp"].iloc[0]):
+        raise changed_while_read(archive)
     if batch:
         yield pa.Table.from_pylist(batch)
 
@@ -157,7 +159,7 @@ def _check(file: str, content: bytes) -> Checked:
         photo = normalise(content)
     except UnreadablePhoto as reason:
         return {"file": file, "reason": str(reason)}, None
-    return {"file": file, "photo": content_hash(photo.jpeg)}, photo
+    return {"file": file, "photo": photo.photo}, photo
 
 
 def _store(checked: Iterator[Checked], folder: Location, keep_new: KeepNew) -> Iterator[pa.Table]:
@@ -172,6 +174,6 @@ def _write_new_photos(checked: list[Checked], folder: Location, keep_new: KeepNe
         if photo:
             photos[outcome["photo"]], files[outcome["photo"]] = photo, outcome["file"]
     if ours := keep_new(files):
-        rows = pa.Table.from_pylist([{"photo": name, **vars(photos[name])} for name in ours], schemas.PHOTOS)
+        rows = pa.Table.from_pylist([vars(photos[name]) for name in ours], schemas.PHOTOS)
         outcomes[0]["written"] = vars(write_file(folder, rows))
     return pa.Table.from_pylist(outcomes, _OUTCOME)

@@ -1,28 +1,30 @@
-"""Ingest: make the store say what the source says, reading only files that are new or changed."""
+"""Ingest: make the store say what the source says, reading only files that are new, changed or lost."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 
 import pandas as pd
 import pyarrow as pa
 
 from yelp_ray.cluster.nodes import open_shared_store, require_shared
 from yelp_ray.common import defaults
-from yelp_ray.common.errors import InputError
+from yelp_ray.common.errors import DamagedStoreError, InputError
 from yelp_ray.common.lookup import is_among
 from yelp_ray.common.progress import log
 from yelp_ray.common.summary import Facts
-from yelp_ray.ingest.options import IngestOptions
+from yelp_ray.ingest.guards import Baseline, check_rejects
+from yelp_ray.ingest.options import IngestOptions, ReadOptions
 from yelp_ray.ingest.read import OUTCOME_COLUMNS, read_photos
 from yelp_ray.ingest.sources.photo_files import MISSING
 from yelp_ray.ingest.sources.recognise import read_source
-from yelp_ray.ingest.sources.source import ReadOptions, Source
-from yelp_ray.store.catalog import Catalog, businesses_table
+from yelp_ray.ingest.sources.source import Source
+from yelp_ray.store import schemas
+from yelp_ray.store.catalog import PINNED, Catalog, businesses_table
 from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.photos import absent_from
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import DataFile, Table
-
-MAX_SHRINKAGE = 0.2
 
 
 @dataclass
@@ -40,115 +42,148 @@ def ingest(data: Uri, uri: Uri, options: IngestOptions) -> Ingested:
     """The source is read first, so that a broken one makes no store."""
     if unknown := options.keys() - IngestOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    source = read_source(Location.parse(data), ReadOptions.of(options))
+    root, existing = Location.parse(data), Store.find(uri)
+    read_options = ReadOptions.of(root, options, existing.card().read_options if existing else {})
+    source = read_source(root, read_options)
     store = open_shared_store(uri, create=True)
     if folder := source.local_example():
         require_shared(folder, writable=False)
-    max_rejected_share = options.get("max_rejected_share", defaults.MAX_REJECTED_SHARE)
-    return _update(store, source, max_rejected_share, options.get("allow_shrink", False))
+
+    def remember() -> None:
+        label_files = {*store.card().label_files, *([str(read_options.labels)] if read_options.labels else [])}
+        store.remember(read_options=read_options.to_remember(root), label_files=sorted(label_files))
+
+    return _update(store, source, options, remember)
 
 
-def _update(store: Store, source: Source, max_rejected_share: float, allow_shrink: bool) -> Ingested:
-    # Opened before the work, so that a run that commits in the meantime makes ours fail, not double it.
-    catalog = Catalog.open(store.root)
-    photos = catalog.photo_table
-    if not allow_shrink:
-        _check_shrinkage(catalog, source)
+def _update(store: Store, source: Source, options: IngestOptions, when_accepted: Callable[[], None]) -> Ingested:
+    # Opened before the work, so that a run that commits in the meantime makes ours fail, and no row is doubled.
+    businesses, photos = Table(store.root / "businesses", schemas.BUSINESSES), store.photos()
+    old = _intact_catalog(store)
+    baseline = None if options.get("allow_shrink") else Baseline.of(old) if old else _published_baseline(store)
+    if baseline:
+        baseline.check_listing(source)
+    photos.drop_damaged_files()
 
-    known = pd.concat([catalog.files.read().to_pandas(), catalog.rejects.read().to_pandas()])
-    files = source.files.merge(known[OUTCOME_COLUMNS], on=["file", "stamp"], how="left")
+    files = source.files.merge(_outcomes_so_far(old, photos), on=["file", "stamp"], how="left")
     is_new = files["photo"].isna() & files["reason"].isna()
     files.loc[files["stamp"] == MISSING, "reason"] = MISSING
-    _check_rejects(source, files, max_rejected_share)
+    max_rejected_share = options.get("max_rejected_share", defaults.MAX_REJECTED_SHARE)
+    check_rejects(files, max_rejected_share)
 
     to_read = files[is_new & files["reason"].isna()]
-    written: list[DataFile] = []
-    if len(to_read):
-        is_labelled = is_among(to_read["file"], source.labelled_links["file"])
-        outcomes, written = read_photos(source, to_read.assign(is_labelled=is_labelled), photos)
-        outcomes = outcomes.set_index("file").reindex(to_read["file"]).set_axis(to_read.index)
-        outcomes.loc[outcomes["photo"].isna() & outcomes["reason"].isna(), "reason"] = MISSING
-        outcomes["stamp"] = outcomes["stamp"].fillna(to_read["stamp"])
-        files.loc[to_read.index, outcomes.columns] = outcomes
-        try:
-            _check_rejects(source, files, max_rejected_share)
-        except InputError:
-            for file in written:
-                (photos.folder / file.name).remove()
-            raise
+    written = _read_into(files, to_read, source, photos)
+    contents = _contents(source, files.sort_values("file"), old, businesses.writes)
+    changed = {name: rows for name, rows in contents.items() if not (old and old.holds(name, rows))}
+    try:
+        check_rejects(files, max_rejected_share)
+        if baseline and "links" in changed:
+            baseline.check_photos(source, contents["links"])
+    except InputError:
+        for file in written:
+            (photos.folder / file.name).remove()
+        raise
 
-    if not _commit(catalog, source, files.sort_values("file"), written):
-        return _update(store, source, max_rejected_share, allow_shrink)
-    rejected = int((is_new & files["photo"].isna()).sum())
+    when_accepted()
+    if not old or changed or not old.is_settled(photos) or written:
+        if not _commit(store, businesses, photos, written, contents, set(changed), source.is_synthetic):
+            return _update(store, source, options, when_accepted)
+        old = None
+    catalog, rejected = old or store.catalog(), int((is_new & files["photo"].isna()).sum())
     if rejected:
         log.warning("ingest: %s photos rejected; the reasons are in %s", f"{rejected:,}", catalog.rejects.folder)
     return Ingested(store, catalog, len(to_read), rejected)
 
 
-def _check_shrinkage(catalog: Catalog, source: Source) -> None:
-    old = replace(catalog)  # a copy, so that what it caches does not outlive the commit
-    was_labelled = old.truth.index[old.labelled]
-    for what, before, now in (
-        ("photo links", old.links.count(), len(source.links)),
-        ("photo files", old.files.count() + old.rejects.count(), len(source.files)),
-        ("businesses", old.businesses.count(), len(source.truth)),
-        (
-            "links of labelled businesses",
-            is_among(old.links.read(["business_id"])["business_id"], was_labelled).sum(),
-            len(source.labelled_links),
-        ),
-        ("labelled businesses", len(was_labelled), len(source.labelled)),
-    ):
-        if now < (1 - MAX_SHRINKAGE) * before:
-            raise InputError(
-                f"{source.root} has {now:,} {what} where the store has {before:,}, as if an upload were unfinished. "
-                "Nothing was changed. If this is meant, pass --allow-shrink."
-            )
+def _intact_catalog(store: Store) -> Catalog | None:
+    """All of a catalog comes from the source, so a damaged one is simply made again."""
+    try:
+        catalog = store.catalog(may_be_empty=True)
+        catalog.check()
+    except DamagedStoreError as error:
+        for name, schema in PINNED.items():
+            Table(store.root / name, schema)  # raises if a log is beyond repair, before any photo is read
+        log.warning("ingest: reading the whole source again, because %s", str(error).rpartition(". ")[0])
+        return None
+    return catalog
 
 
-def _check_rejects(source: Source, files: pd.DataFrame, max_share: float) -> None:
-    rejects = files.dropna(subset="reason")
-    if len(rejects) > max_share * len(files):
-        first = rejects.iloc[0]
-        raise InputError(
-            f"{len(rejects):,} of {len(files):,} photos cannot be read, which is more than {max_share:.0%}, so "
-            f"nothing was committed. The first is {first['file']} ({first['reason']}). "
-            "Repair the source, or raise --max-rejected-share."
-        )
+def _published_baseline(store: Store) -> Baseline | None:
+    """Without a catalog, the predictions still say which businesses there were."""
+    with suppress(DamagedStoreError):
+        ids = pd.Index(store.predictions().read(["business_id"])["business_id"].to_pandas())
+        return Baseline(ids, ids[:0], schemas.LINKS.empty_table().select(["business_id", "photo"]), files=0)
+    return None
 
 
-def _commit(catalog: Catalog, source: Source, files: pd.DataFrame, written: list[DataFile]) -> bool:
-    """Photos first and businesses last: readers see nothing of this ingest until the last commit.
+def _outcomes_so_far(old: Catalog | None, photos: Table) -> pd.DataFrame:
+    """The photo or the reason for rejection of each file that was read before, unless that photo has been lost."""
+    if old is None:
+        return pd.DataFrame(columns=OUTCOME_COLUMNS, dtype="str")
+    stored = old.files.read()
+    stored = stored.filter(is_among(stored["photo"], photos.read(["photo"])["photo"]))
+    return pd.concat([stored.to_pandas(), old.rejects.read().to_pandas()])[OUTCOME_COLUMNS]
 
-    Returns False if `gc` has meanwhile dropped a photo that came back, which must then be read again.
-    """
+
+def _read_into(files: pd.DataFrame, to_read: pd.DataFrame, source: Source, photos: Table) -> list[DataFile]:
+    """Fill in the outcomes of the rows `to_read` of `files`. Returns the new, uncommitted files of photos."""
+    if to_read.empty:
+        return []
+    is_labelled = is_among(to_read["file"], source.labelled_links["file"])
+    outcomes, written = read_photos(source, to_read.assign(is_labelled=is_labelled), photos)
+    outcomes = outcomes.set_index("file").reindex(to_read["file"]).set_axis(to_read.index)
+    outcomes.loc[outcomes["photo"].isna() & outcomes["reason"].isna(), "reason"] = MISSING
+    outcomes["stamp"] = outcomes["stamp"].fillna(to_read["stamp"])
+    files.loc[to_read.index, outcomes.columns] = outcomes
+    return written
+
+
+def _contents(source: Source, files: pd.DataFrame, old: Catalog | None, last_ingest: int) -> dict[str, pa.Table]:
+    """What each of the catalog's tables should hold."""
     links = source.links.merge(files[["file", "photo"]], on="file").sort_values(["business_id", "photo_id", "photo"])
-    contents = {
+    since = pd.Series(0, source.labelled)
+    if old and old.labelled.any():
+        since = old.labelled_since[old.labelled].reindex(source.labelled, fill_value=last_ingest)
+    frames = {
         "files": files.dropna(subset="photo"),
         "rejects": files.dropna(subset="reason"),
         "links": links,
+        "labelled_since": pd.DataFrame({"business_id": since.index, "ingest": since.array})[since.array > 0],
     }
-    changed = {}
-    for name, rows in contents.items():
-        table: Table = getattr(catalog, name)
-        new = pa.Table.from_pandas(rows, table.schema, preserve_index=False)
-        if not table.version or not new.equals(table.read()):
-            changed[name] = new
-    businesses = businesses_table(source.truth)
-    photos = catalog.photo_table
-    if not changed and catalog.is_settled(photos) and businesses.equals(catalog.businesses.read()):
-        return True
+    tables = {name: pa.Table.from_pandas(rows, PINNED[name], preserve_index=False) for name, rows in frames.items()}
+    labels = source.truth.columns.to_list()
+    if old and tuple(labels) != defaults.YELP_LABELS:  # whose order gives Kaggle's numbers
+        labels = list(dict.fromkeys([*(label for label in old.truth.columns if label in labels), *labels]))
+    return tables | {"businesses": businesses_table(source.truth[labels])}
 
+
+def _commit(
+    store: Store,
+    businesses: Table,
+    photos: Table,
+    written: list[DataFile],
+    contents: dict[str, pa.Table],
+    changed: set[str],
+    is_synthetic: bool,
+) -> bool:
+    """Photos first and businesses last: the stages see nothing of this ingest until the last commit.
+
+    Returns False if `gc` has meanwhile dropped a photo that came back, which must then be read again.
+    """
     # Even with nothing to add, this commit tells `gc` that an ingest may be about to link old photos again.
     opened_at = photos.version
     photos.commit(written)
-    if photos.version > opened_at + 1 and len(absent_from(photos, pd.Index(links["photo"].dropna()))):
+    linked = pd.Index(contents["links"]["photo"].drop_null().to_pandas())
+    if photos.version > opened_at + 1 and len(absent_from(photos, linked)):
         return False
-    for name, new in changed.items():
+
+    markers = {"photos": photos.writes, "synthetic": int(is_synthetic)}
+    for name, schema in PINNED.items():
+        latest = Table(store.root / name, schema)
         # Past the pinned version there may be commits of an ingest that never finished.
-        latest = Table(getattr(catalog, name).folder, new.schema)
-        latest.replace(new)
-        setattr(catalog, name, latest)
-    markers = {name: getattr(catalog, name).version for name in contents}
-    catalog.businesses.replace(businesses, markers | {"photos": photos.writes, "synthetic": int(source.is_synthetic)})
+        if name in changed or not latest.version or latest.version != businesses.marker(name):
+            latest.replace(contents[name])
+        markers |= {name: latest.version, f"{name}_writes": latest.writes}
+    businesses.replace(contents["businesses"], markers)
+    store.remember_write(businesses)
     return True

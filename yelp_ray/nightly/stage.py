@@ -31,7 +31,9 @@ class Rescored:
     def facts(self) -> Facts:
         stages = self.ingested.facts() | self.scored.facts() | self.predicted.facts()
         return (
-            stages | self.ingested.store.model_facts(self.model) | {"changes": self.changes, "record": str(self.record)}
+            stages
+            | self.ingested.store.model_facts(self.model, self.ingested.catalog)
+            | {"changes": self.changes, "record": str(self.record)}
         )
 
 
@@ -39,12 +41,16 @@ def rescore(
     data: Uri, uri: Uri, settings: Overrides, output: Uri | None, photo_budget: int | None, options: IngestOptions
 ) -> Rescored:
     """Arguments are checked inside the night, so that its record shows every kind of failure."""
-    started, store = time.monotonic(), Store.open(uri)
-    with recorded_night(store) as night:
-        plan, file = make_plan(load_resources(settings)), checked_destination(output, data, options.get("labels"))
+    started, root = time.monotonic(), Location.parse(uri)
+    if not Store.is_at(root):
+        Store.open(uri)  # raises, saying what is there instead
+    with recorded_night(root) as night:
+        store = Store.open(uri)
+        night.read_baseline(store)
+        plan, file = make_plan(load_resources(settings)), checked_destination(output, uri, data, options.get("labels"))
         model = store.model()
         ingested = ingest(data, uri, options)
-        catalog = ingested.catalog.within(photo_budget)
+        catalog = store.budgeted(ingested.catalog, model, photo_budget)
         scored = score(store, catalog.photo_table, catalog.photos, model.network, plan)
         predicted = predict(store, catalog, model, scored.table, file)
         if predicted.table.folder != store.predictions().folder:

@@ -15,6 +15,9 @@ from yelp_ray.common.text import FORMULA_START
 from yelp_ray.store.location import Location
 
 WORKBOOK_SUFFIX = ".xlsx"
+SUFFIXES = ".csv", WORKBOOK_SUFFIX
+CSV_HEADER, SHEET = ("business_id", "labels"), "predictions"
+MAX_CELL_CHARACTERS = 32_767
 MAX_WORKBOOK_ROWS = 2**20 - 1
 
 
@@ -31,7 +34,8 @@ def write_output(file: Location, predictions: pa.Table, labels: list[str], is_la
         write_label_sets(file, decisions)
         return len(decisions)
     rows = predictions.to_pandas()
-    probabilities = pd.DataFrame(rows["probabilities"].to_list(), columns=labels, dtype=float)
+    positions = predictions["label_names"][0].as_py() or labels  # format 1 has the model's order
+    probabilities = pd.DataFrame(rows["probabilities"].to_list(), columns=positions, dtype=float)[labels]
     rows = rows[["business_id", "labels", "photos"]].assign(labels=rows["labels"].map("; ".join))
     write_workbook(file, pd.concat([rows, probabilities], axis=1))
     return len(rows)
@@ -43,7 +47,7 @@ def write_label_sets(file: Location, decisions: pd.DataFrame) -> None:
     are_words = all(re.fullmatch(r"\w[\w-]*", name) for name in names)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["business_id", "labels"])
+    writer.writerow(CSV_HEADER)
     for business_id, row in zip(decisions.index, decisions.to_numpy(bool), strict=True):
         labels = names[row].tolist()
         writer.writerow(
@@ -62,10 +66,16 @@ def write_workbook(file: Location, rows: pd.DataFrame) -> None:
     """Unlike a CSV's, these cells have types, so an id such as 04944 stays as it is."""
     if len(rows) > MAX_WORKBOOK_ROWS:
         raise InputError(f"A sheet holds {MAX_WORKBOOK_ROWS:,} rows, and there are {len(rows):,}. Write a .csv.")
+    for texts in (pd.Series(rows.columns), *(column for _, column in rows.select_dtypes(exclude="number").items())):
+        if len(too_long := texts[texts.str.len() > MAX_CELL_CHARACTERS]):
+            raise InputError(
+                f"A cell holds {MAX_CELL_CHARACTERS:,} characters, and {too_long.iloc[0][:30]!r}... has more. "
+                "Shorten it in the source, or write a .csv."
+            )
     import xlsxwriter
 
     with xlsxwriter.Workbook(content := io.BytesIO(), {"in_memory": True}) as workbook:
-        sheet, rounded = workbook.add_worksheet("predictions"), workbook.add_format({"num_format": "0.00"})
+        sheet, rounded = workbook.add_worksheet(SHEET), workbook.add_format({"num_format": "0.00"})
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # never a formula or a link
         sheet.write_row(0, 0, rows.columns, workbook.add_format({"bold": True}))
         for number, (_, column) in enumerate(rows.items()):

@@ -1,16 +1,19 @@
 """Predict: reduce scores to businesses, decide, and publish every business's row in one commit."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from yelp_ray.business.head import reduction_of
 from yelp_ray.business.pooling import Pooled
-from yelp_ray.common.errors import ConflictError, InputError, MissingPhotosError
+from yelp_ray.common.errors import ConflictError, InputError, MissingPhotosError, YelpRayError
 from yelp_ray.common.summary import Facts
 from yelp_ray.predict.groupby import pool
 from yelp_ray.predict.outputs import write_output
+from yelp_ray.store import schemas
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
 from yelp_ray.store.models import Model
@@ -39,26 +42,44 @@ def predict(store: Store, catalog: Catalog, model: Model, scores: Table, output:
     table = store.predictions_of(model)
     if table.marker("ingests") > catalog.businesses.writes:
         raise ConflictError("Another run has published predictions from newer data, so this one stopped.")
-    rows = table.read() if is_current(table, catalog, model) else _publish(table, catalog, model, scores)
+    if is_current(table, catalog, model):
+        rows = table.read()
+    else:
+        positions = _label_positions(store, model)
+        rows = _rows(catalog, model, scores, positions)
+        if table.folder == store.predictions().folder:
+            store.remember(label_positions=positions)
+        versions = {"businesses": catalog.businesses.version, "scores": scores.version, "scores_writes": scores.writes}
+        table.replace(rows, versions | _inputs(catalog, model))
     return Predicted(
         table, rows, output, write_output(output, rows, model.labels, catalog.labelled) if output else None
     )
 
 
-def _publish(table: Table, catalog: Catalog, model: Model, scores: Table) -> pa.Table:
+def _label_positions(store: Store, model: Model) -> list[str]:
+    """Every label that was ever published keeps its position, and new ones follow."""
+    earlier = store.card().label_positions
+    if not earlier:
+        with suppress(YelpRayError):  # format 1 has the order of the model that published
+            earlier = store.model_folder(model_id_in(store.predictions()) or model.id).labels
+    return list(dict.fromkeys([*earlier, *model.labels]))
+
+
+def _rows(catalog: Catalog, model: Model, scores: Table, positions: list[str]) -> pa.Table:
     photos, probabilities, decisions = decide(catalog, model, scores)
     names = np.array(model.labels)
+    # A label that this model lacks is null.
+    placed = pd.DataFrame(probabilities, columns=model.labels).reindex(columns=positions).to_numpy(np.float32)
     columns = {
         "business_id": catalog.truth.index.to_list(),
         "labels": [names[row].tolist() for row in decisions],
-        "probabilities": list(probabilities.astype(np.float32)),
+        "probabilities": pa.FixedSizeListArray.from_arrays(pa.array(placed.ravel(), from_pandas=True), len(positions)),
         "photos": photos,
         "fallback": photos == 0,
         "model": [model.id] * len(photos),
+        "label_names": [positions] * len(photos),
     }
-    rows = pa.table(columns, schema=table.schema)
-    table.replace(rows, {"businesses": catalog.businesses.version, "scores": scores.version, **_inputs(catalog, model)})
-    return rows
+    return pa.table(columns, schema=schemas.PREDICTIONS)
 
 
 def decide(catalog: Catalog, model: Model, scores: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -82,7 +103,8 @@ def decide(catalog: Catalog, model: Model, scores: Table) -> tuple[np.ndarray, n
 
 def is_current(predictions: Table, catalog: Catalog, model: Model) -> bool:
     has_same_inputs = all(predictions.marker(name) == number for name, number in _inputs(catalog, model).items())
-    return has_same_inputs and model_id_in(predictions) == model.id
+    is_whole = len(predictions.files()) == 1 and not predictions.damaged_files()
+    return has_same_inputs and is_whole and model_id_in(predictions) == model.id
 
 
 def _inputs(catalog: Catalog, model: Model) -> dict[str, int]:

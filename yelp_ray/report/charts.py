@@ -35,9 +35,8 @@ class Chart:
 def line_chart(title: str, x_title: str, lines: Sequence[Line], x_ticks: dict[float, str]) -> Chart:
     heights = [y for line in lines for _, y in line.points]
     low, high = min(heights), max(heights)
-    y_ticks = (
-        MaxNLocator(MAX_TICKS - 1, steps=[1, 2, 5, 10]).tick_values(low, max(high, low + MIN_SPAN)).round(6).tolist()
-    )
+    ticks = MaxNLocator(MAX_TICKS - 1, steps=[1, 2, 5, 10]).tick_values(low, max(high, low + MIN_SPAN))
+    y_ticks = np.round(ticks, 6).tolist()
 
     def across(x: float) -> float:
         return round(float(np.interp(x, _span(list(x_ticks)), [LEFT + 12, RIGHT - 12])), 1)

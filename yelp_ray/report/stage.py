@@ -1,6 +1,5 @@
 """The report: the data, training, quality, examples and the last night, in one file."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,10 @@ from yelp_ray.report.explanation import Explanation, examples, explain_business
 from yelp_ray.report.model_facts import quality_charts, training_facts
 from yelp_ray.report.page import render
 from yelp_ray.store.catalog import Catalog
+from yelp_ray.store.damage import read_card
 from yelp_ray.store.location import Location
 from yelp_ray.store.models import Model
+from yelp_ray.store.nights import last_night
 from yelp_ray.store.pages import PageRecord
 from yelp_ray.store.store import Store
 
@@ -25,9 +26,9 @@ def report(
     store: Store, catalog: Catalog, model: Model | None, file: Location | None = None, only_if_outdated: bool = False
 ) -> Location:
     """Write the report to `file`, or into the store."""
-    file = file or store.pages.report
-    models, serving, searches, night = store.models(), store.serving_id(), _searches(store), _night(store)
-    budget = store.photo_budget(model) if model else None
+    file = file or store.pages.report(_candidate_id(store, model) if model else None)
+    models, serving, searches, night = store.models(), store.serving_id(), _searches(store), last_night(store.root)
+    budget = store.last_budget_of(model) if model else None
     scoring = model and [model.id, model.fingerprint, store.scores(model.network.id).writes, budget]
     inputs = short_id(catalog.businesses.writes, scoring, [serving, *(one.id for one in models)], searches, night)
     if only_if_outdated and (record := store.pages.record_of(file)) and record.inputs == inputs:
@@ -35,10 +36,11 @@ def report(
 
     split, facts, shown = _split(catalog, model), {}, {}
     if model:
-        labelled = catalog.labelled[catalog.pairs["business"].unique()].sum()
+        labelled = catalog.labelled_pairs[0]["business"].nunique()
         shown = examples(store, catalog.within(budget), model, split.holdout)
         facts = {
             "photo_budget": budget,
+            "labels_not_in_model": store.model_facts(model, catalog)["labels_not_in_model"],
             "is_trained_elsewhere": labelled != sum(model.card["businesses"].values()),
             "training": training_facts(model, models),
             "quality_charts": quality_charts(model),
@@ -62,26 +64,28 @@ def report(
 
 def explain(store: Store, model: Model, business_id: str, file: Location | None) -> tuple[Location, Explanation]:
     """Write one business's page to `file`, or into the store."""
-    name = f"{re.sub(r'[^A-Za-z0-9]+', '_', business_id)[:40]}-{short_id(business_id)[:6]}.html"
-    file, catalog = file or store.pages.explanations / name, store.catalog().within(store.photo_budget(model))
+    file = file or store.pages.explanation(business_id, _candidate_id(store, model))
+    catalog = store.catalog().within(store.last_budget_of(model))
     explanation = explain_business(store, catalog, model, business_id)
     html = render("explain.html", business=explanation, model=model, is_synthetic=catalog.is_synthetic)
     store.pages.write(file, html, PageRecord(explanation.photos_shown))
     return file, explanation
 
 
+def _candidate_id(store: Store, model: Model) -> str | None:
+    return None if model.id == store.serving_id() else model.id
+
+
 def _split(catalog: Catalog, model: Model | None) -> Split:
     """Of all businesses. Those without labels are in no part."""
     recipe = model.card["recipe"] if model else load_recipe().model_dump()
-    split = split_businesses(catalog.truth.index, recipe["dev_share"], recipe["holdout_share"], recipe["fold"])
+    is_by_id = model is not None and model.card["format"] == 1  # which knew nothing of chains
+    ids = catalog.truth.index if is_by_id else catalog.truth.index[catalog.labelled_pairs[1]]
+    split = split_businesses(ids, recipe["dev_share"], recipe["holdout_share"], recipe["fold"])
     return Split(*np.logical_and([split.train, split.dev, split.holdout], catalog.labelled))
 
 
 def _searches(store: Store) -> list[dict[str, Any]]:
     files = [entry for entry in store.searches.entries() if entry.extension == "json"]
     newest = sorted(files, key=lambda entry: -entry.mtime_ns)[:SEARCHES_SHOWN]
-    return [store.root.at(entry.path).read_json() for entry in newest]
-
-
-def _night(store: Store) -> dict[str, Any] | None:
-    return store.latest_night.read_json() if store.latest_night.exists() else None
+    return [read_card(store.root.at(entry.path)) for entry in newest]

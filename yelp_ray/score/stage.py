@@ -45,6 +45,7 @@ class Scored:
 
 def score(store: Store, photo_table: Table, photos: pd.Index, network: StoredNetwork, plan: Plan) -> Scored:
     scored = Scored(store.scores(network.id), 0)
+    scored.table.drop_damaged_files()
     # There is a second round only if `gc` has meanwhile dropped the score of a photo that came back.
     while len(pending := absent_from(scored.table, photos)):
         locations = locate_jpegs(photo_table, pending).sort_values(["file", "offset"])

@@ -7,12 +7,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from yelp_ray.common.errors import InputError
+from yelp_ray.business.chains import find_chains
 from yelp_ray.common.lookup import positions
 from yelp_ray.store import schemas
+from yelp_ray.store.damage import damaged
 from yelp_ray.store.location import Location
 from yelp_ray.store.photos import photo_table
 from yelp_ray.store.table import Table
+
+PINNED = {
+    "files": schemas.FILES,
+    "rejects": schemas.REJECTS,
+    "links": schemas.LINKS,
+    "labelled_since": schemas.LABELLED_SINCE,
+}
 
 
 @dataclass
@@ -23,9 +31,7 @@ class Catalog:
     """
 
     businesses: Table
-    links: Table
-    files: Table
-    rejects: Table
+    pinned: dict[str, Table]
     photo_table: Table
     """Opened now, so that a long job keeps its photos when `gc` drops them from later versions."""
     photo_budget: int | None = None
@@ -33,13 +39,33 @@ class Catalog:
     @classmethod
     def open(cls, root: Location) -> "Catalog":
         businesses = Table(root / "businesses", schemas.BUSINESSES)
-        return cls(
-            businesses,
-            links=Table(root / "links", schemas.LINKS, businesses.marker("links")),
-            files=Table(root / "files", schemas.FILES, businesses.marker("files")),
-            rejects=Table(root / "rejects", schemas.REJECTS, businesses.marker("rejects")),
-            photo_table=photo_table(root),
-        )
+        pinned = {name: Table(root / name, schema, businesses.marker(name)) for name, schema in PINNED.items()}
+        for name, table in {"businesses": businesses, **pinned}.items():
+            # Each ingest replaces these tables with one file.
+            if table.writes < businesses.marker(f"{name}_writes") or len(table.files()) > 1:
+                raise damaged(table.folder, "has lost a part of its Delta log")
+        return cls(businesses, pinned, photo_table(root))
+
+    @property
+    def links(self) -> Table:
+        return self.pinned["links"]
+
+    @property
+    def files(self) -> Table:
+        return self.pinned["files"]
+
+    @property
+    def rejects(self) -> Table:
+        return self.pinned["rejects"]
+
+    def check(self) -> None:
+        for table in (self.businesses, *self.pinned.values()):
+            table.check_files()
+
+    def holds(self, name: str, rows: pa.Table) -> bool:
+        """Whether that table has just these rows, both for the stages and for outside readers of its latest version."""
+        table = self.pinned.get(name, self.businesses)
+        return Table(table.folder, table.schema).version == table.version and rows.equals(table.read())
 
     def is_settled(self, photos: Table) -> bool:
         """False between the first commit of an ingest and its last, when it may link any stored photo."""
@@ -71,15 +97,26 @@ class Catalog:
     def photos(self) -> pd.Index:
         return pd.Index(self.pairs["photo"].unique())
 
+    @cached_property
+    def labelled_since(self) -> pd.Series:
+        """For each business, a number that is larger if it got its labels in a later ingest."""
+        rows = self.pinned["labelled_since"].read().to_pandas()
+        return rows.set_index("business_id")["ingest"].reindex(self.truth.index, fill_value=0)
+
+    @cached_property
+    def labelled_pairs(self) -> tuple[pd.DataFrame, np.ndarray]:
+        """The pairs that a model learns from and is measured on, and each business's anchor (see `find_chains`)."""
+        pairs = self.pairs[self.labelled[self.pairs["business"]]].sort_values(["business", "photo"])
+        chains = find_chains(pairs, self.truth.index, self.labelled_since.to_numpy())
+        return pairs[chains.kept_pairs], chains.anchors
+
     def within(self, photo_budget: int | None) -> "Catalog":
         """A view in which each business has at most this many photos.
 
         They are those with the lowest hashes, so businesses that share photos choose the same ones, night after night.
         """
-        if photo_budget is None:
+        if not photo_budget:
             return self
-        if photo_budget < 1:
-            raise InputError("--photo-budget must be at least 1.")
         view = replace(self, photo_budget=photo_budget)
         view.truth, view.pairs = self.truth, self.pairs.sort_values("photo").groupby("business").head(photo_budget)
         return view

@@ -3,24 +3,32 @@
 A running job reads the files of the versions that it opened, so the grace period must outlast any job.
 """
 
+import re
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pandas as pd
-import pyarrow as pa
+from pyarrow.fs import FileInfo
 
-from yelp_ray.common.errors import ConflictError
+from yelp_ray.common.errors import ConflictError, DamagedStoreError
 from yelp_ray.common.lookup import is_among
 from yelp_ray.common.progress import log
 from yelp_ray.store import schemas
+from yelp_ray.store.audit import check_store
+from yelp_ray.store.compaction import plan_compaction
 from yelp_ray.store.location import Location
-from yelp_ray.store.store import PRETRAINED, Store
-from yelp_ray.store.table import DataFile, Table, read_file, write_file
+from yelp_ray.store.models import StoredNetwork
+from yelp_ray.store.store import IN_USE_MARK, Store
+from yelp_ray.store.table import Table
 
-REWRITES_AT_ONCE = 4
+# Only what has a name that the product gives is ever deleted.
+_OUR_FOLDER = re.compile(r"(?:run-|network-|tune-)?[0-9a-f]{12}")
+_OUR_FILE = re.compile(
+    r"part-[0-9a-f]{32}\.parquet|\.[0-9a-f]{32}\.partial|_delta_log/[^/]+|ray-[0-9a-f]{8}/.+|openvino\.(?:xml|bin)"
+    rf"|(?:checkpoint|kept|network)\.safetensors|(?:run|member|network|(?:run-)?[0-9a-f]{{12}})\.json|{IN_USE_MARK}"
+)
 
 
 @dataclass
@@ -45,64 +53,31 @@ def collect_garbage(store: Store, grace_hours: int, dry_run: bool) -> list[dict[
 
 
 def _cleanups(store: Store, grace_hours: int) -> Iterator[Cleanup]:
-    """Lazy, so that files which one cleanup retires can be deleted by a later one."""
-    models = store.models()
-    networks = {model.card["network"] for model in models}
-    # Tables are opened before the catalog that judges their rows: a later write to them then stops the cleanup.
-    photos, scores = store.photos(), [store.scores(network) for network in sorted(networks)]
-    catalog = store.catalog()
+    """Lazy, so that the files which a compaction retires can be deleted by a later step."""
+    try:
+        models = store.models()
+        # Opened before the catalog that says which rows are live, so that a later write fails their compaction.
+        photos, scores = store.photos(), [store.scores(name) for name in sorted({one.network.id for one in models})]
+        catalog = store.catalog()
+        candidates = [store.predictions(model.id) for model in models]
+        check_store(store, catalog)
+    except DamagedStoreError as error:
+        raise DamagedStoreError(f"gc changed nothing, because {error}") from None
+
     live = catalog.photos if catalog.is_settled(photos) else None
     if live is None:
         yield Cleanup(photos.folder, "keep deleted photos for now, since an ingest has not finished", lambda: None)
     else:
         yield from _pages_with_deleted_photos(store, live, pd.Index(photos.read(["photo"])["photo"].to_pandas()))
-
-    yield from _compact(photos, live, schemas.PHOTOS_PER_FILE)
-    for table in scores:
-        yield from _compact(table, live, schemas.SCORES_PER_FILE)
-    pinned = [catalog.businesses, catalog.links, catalog.files, catalog.rejects]
-    for table in (photos, *scores, *pinned, store.predictions(), *(store.predictions(model.id) for model in models)):
-        if stale := table.vacuum(grace_hours, dry_run=True):
-            yield Cleanup(table.folder, f"delete {_describe(table.folder, stale)}", partial(table.vacuum, grace_hours))
+    for table in (photos, *scores):
+        rows_per_file = schemas.PHOTOS_PER_FILE if table is photos else schemas.SCORES_PER_FILE
+        if compaction := plan_compaction(table, live, rows_per_file):
+            yield Cleanup(table.folder, str(compaction), compaction.run)
 
     cutoff = datetime.now(UTC) - timedelta(hours=grace_hours)
-    if _is_untouched(store.root / "work", cutoff):  # or else a model may be in the making
-        kept = {"work": {PRETRAINED}, "scores": networks, "candidates": {model.id for model in models}}
-        for parent, names in kept.items():
-            for entry in (store.root / parent).entries():
-                folder = store.root.at(entry.path)
-                if not entry.is_file and entry.base_name not in names and _is_untouched(folder, cutoff):
-                    yield Cleanup(folder, f"delete {_describe(folder)}", folder.remove)
-
-
-def _compact(table: Table, live: pd.Index | None, rows_per_file: int) -> Iterator[Cleanup]:
-    contents = table.read_each(["photo"])
-    # The index keeps its hash table from one file to the next, where `is_among` would build it again for each.
-    alive = {
-        file: pa.array([True] * file.rows if live is None else live.get_indexer(rows["photo"].to_pandas()) >= 0)
-        for file, rows in contents.items()
-    }
-    chosen = [file for file in contents if alive[file].false_count or file.rows < rows_per_file // 2]
-    groups: list[list[DataFile]] = [[]]
-    for file in chosen:
-        if sum(alive[member].true_count for member in (*groups[-1], file)) > rows_per_file:
-            groups.append([])
-        groups[-1].append(file)
-    groups = [group for group in groups if len(group) > 1 or (group and alive[group[0]].false_count)]
-    if not groups:
-        return
-
-    def rewrite(group: list[DataFile]) -> DataFile | None:
-        rows = pa.concat_tables(read_file(table.folder / file.name).filter(alive[file]) for file in group)
-        return write_file(table.folder, rows) if rows.num_rows else None
-
-    def compact() -> None:
-        with ThreadPoolExecutor(REWRITES_AT_ONCE) as threads:
-            table.commit(filter(None, threads.map(rewrite, groups)), retired, is_compaction=True)
-
-    retired = [file for group in groups for file in group]
-    dropped = sum(alive[file].false_count for file in retired)
-    yield Cleanup(table.folder, f"drop {dropped:,} deleted photos, and merge {len(retired):,} files", compact)
+    for table in (photos, *scores, catalog.businesses, *catalog.pinned.values(), store.predictions(), *candidates):
+        yield from _retired_files(table, grace_hours)
+    yield from _unused_folders(store, cutoff)
 
 
 def _pages_with_deleted_photos(store: Store, live: pd.Index, stored: pd.Index) -> Iterator[Cleanup]:
@@ -113,11 +88,43 @@ def _pages_with_deleted_photos(store: Store, live: pd.Index, stored: pd.Index) -
             yield Cleanup(page, "delete it, since it shows a deleted photo", partial(store.pages.remove, page))
 
 
-def _is_untouched(folder: Location, cutoff: datetime) -> bool:
-    return all(entry.mtime <= cutoff for entry in folder.entries(recursive=True) if entry.is_file)
+def _retired_files(table: Table, grace_hours: int) -> Iterator[Cleanup]:
+    retired = table.retired_files(grace_hours)
+    if files := [file for file in _our_files(table.folder) if file.base_name in retired]:
+
+        def delete() -> None:
+            _delete(table.folder, files)
+            table.write_checkpoint()
+
+        yield Cleanup(table.folder, _describe(files), delete)
 
 
-def _describe(folder: Location, names: set[str] | None = None) -> str:
+def _unused_folders(store: Store, cutoff: datetime) -> Iterator[Cleanup]:
+    """Checkpoints, and the scores and predictions of models that have gone."""
+    # A folder counts even if its model is incomplete: it may be in the making, or have lost only its card.
+    model_ids = {entry.base_name for entry in (store.root / "models").entries()}
+    networks = (StoredNetwork(store.model_folder(model_id).folder) for model_id in model_ids)
+    needed = {"work": set(), "scores": {one.id for one in networks if one.has_card()}, "candidates": model_ids}
+    for parent, names in needed.items():
+        for entry in (store.root / parent).entries():
+            if entry.is_file or entry.base_name in names or not _OUR_FOLDER.fullmatch(entry.base_name):
+                continue
+            folder = store.root.at(entry.path)
+            if (files := _our_files(folder)) and all(file.mtime <= cutoff for file in files):
+                yield Cleanup(folder, _describe(files), partial(_delete, folder, files))
+
+
+def _our_files(folder: Location) -> list[FileInfo]:
     files = (entry for entry in folder.entries(recursive=True) if entry.is_file)
-    sizes = [file.size for file in files if names is None or file.base_name in names]
-    return f"{len(sizes):,} files, {sum(sizes) / 1e6:,.1f} MB"
+    return [file for file in files if _OUR_FILE.fullmatch(file.path.removeprefix(f"{folder.path}/"))]
+
+
+def _delete(folder: Location, files: list[FileInfo]) -> None:
+    for file in files:
+        folder.at(file.path).remove()
+    if not any(entry.is_file for entry in folder.entries(recursive=True)):
+        folder.remove()
+
+
+def _describe(files: list[FileInfo]) -> str:
+    return f"delete {len(files):,} files, {sum(file.size for file in files) / 1e6:,.1f} MB"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from xml.etree import ElementTree
 
 from safetensors import numpy as safetensors
 
@@ -10,6 +11,7 @@ from yelp_ray.business.head import BusinessHead
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.hashing import short_id
 from yelp_ray.common.summary import Facts
+from yelp_ray.store.damage import check_safetensors, damaged, read_card, reading
 from yelp_ray.store.location import Location
 from yelp_ray.vision.sizes import scoring_size
 
@@ -26,6 +28,7 @@ OPENVINO_GRAPH = "openvino.xml"
 OPENVINO_WEIGHTS = "openvino.bin"
 MODEL_CARD = "model.json"
 HEAD_WEIGHTS = "head.safetensors"
+NETWORK_FILES = NETWORK_WEIGHTS, OPENVINO_GRAPH, OPENVINO_WEIGHTS
 
 
 def check_format(card: dict[str, Any], where: Location) -> None:
@@ -41,7 +44,7 @@ class StoredNetwork:
 
     @cached_property
     def card(self) -> dict[str, Any]:
-        return (self.folder / NETWORK_CARD).read_json()
+        return read_card(self.folder / NETWORK_CARD)
 
     @property
     def id(self) -> str:
@@ -51,8 +54,20 @@ class StoredNetwork:
     def input_size(self) -> int:
         return scoring_size(self.card["image_size"], self.card["crops"])
 
-    def exists(self) -> bool:
+    def has_card(self) -> bool:
         return (self.folder / NETWORK_CARD).exists()
+
+    def exists(self) -> bool:
+        return self.has_card() and all((self.folder / name).exists() for name in NETWORK_FILES)
+
+    def check_files(self) -> None:
+        """Raises if one is missing or cut short. It reads their headers alone."""
+        check_safetensors(self.folder / NETWORK_WEIGHTS)
+        graph, weights = self.folder / OPENVINO_GRAPH, self.folder / OPENVINO_WEIGHTS
+        with reading(graph):
+            constants = ElementTree.fromstring(graph.read_bytes()).iterfind(".//layer[@type='Const']/data")
+        if (weights.info().size or 0) < max(int(one.attrib["offset"]) + int(one.attrib["size"]) for one in constants):
+            raise damaged(weights, "is missing or cut short")
 
     @property
     def is_frozen(self) -> bool:
@@ -107,7 +122,7 @@ class Model:
 
     @cached_property
     def card(self) -> dict[str, Any]:
-        card = (self.folder / MODEL_CARD).read_json()
+        card = read_card(self.folder / MODEL_CARD)
         check_format(card, self.folder)
         return card
 
@@ -141,6 +156,12 @@ class Model:
     def exists(self) -> bool:
         return (self.folder / MODEL_CARD).exists()
 
+    def check_files(self) -> None:
+        if self.network.id != self.card["network"]:
+            raise damaged(self.folder / NETWORK_CARD, "belongs to another model")
+        self.network.check_files()
+        check_safetensors(self.folder / HEAD_WEIGHTS)
+
     def overview(self, serving_id: str | None) -> dict[str, Any]:
         recipe = self.card["recipe"]
         return {
@@ -162,7 +183,8 @@ class Model:
         }
 
     def write(self, network: StoredNetwork, head: BusinessHead, card: dict[str, Any]) -> None:
-        for name in (NETWORK_WEIGHTS, OPENVINO_GRAPH, OPENVINO_WEIGHTS):
+        network.check_files()
+        for name in NETWORK_FILES:
             (self.folder / name).copy_from(network.folder / name)
         self.network.finish(network.card)
         (self.folder / HEAD_WEIGHTS).write_bytes(safetensors.save(head.to_arrays()))

@@ -11,6 +11,7 @@ from yelp_ray.common.errors import MissingPhotosError
 from yelp_ray.common.lookup import is_among, positions
 from yelp_ray.common.threads import map_ahead
 from yelp_ray.store import byte_index, schemas
+from yelp_ray.store.damage import reading
 from yelp_ray.store.location import Location
 from yelp_ray.store.table import READ_THREADS, Table, open_file
 
@@ -55,10 +56,13 @@ def locate_jpegs(table: Table, photos: pd.Index | pd.Series) -> pd.DataFrame:
     return locations.assign(offset=ranges[:, 0], size=ranges[:, 1])
 
 
-def _byte_ranges(file: Location) -> np.ndarray:
+def stored_byte_ranges(file: Location) -> np.ndarray | None:
     with open_file(file) as parquet:
-        ranges = byte_index.from_metadata(parquet.metadata.metadata)
-    if ranges is not None:
+        return byte_index.from_metadata(parquet.metadata.metadata)
+
+
+def _byte_ranges(file: Location) -> np.ndarray:
+    if (ranges := stored_byte_ranges(file)) is not None:
         return ranges
     content = file.read_bytes()  # a file of format 1 has no index
     return byte_index.find_ranges(content, pq.ParquetFile(pa.BufferReader(content)).read(["jpeg"])["jpeg"])
@@ -76,7 +80,7 @@ def read_jpegs(folder: Location, locations: pd.DataFrame, max_skipped_bytes: int
     def read_from(file: str, wanted: np.ndarray) -> None:
         wanted = wanted[np.argsort(starts[wanted])]
         gaps = starts[wanted[1:]] - ends[wanted[:-1]]
-        with (folder / file).open_start(int(ends[wanted[-1]])) as stream:
+        with reading(folder / file), (folder / file).open_start(int(ends[wanted[-1]])) as stream:
             for run in np.split(wanted, 1 + np.flatnonzero(gaps > max_skipped_bytes)):
                 first, last = starts[run[0]], ends[run[-1]]
                 content = memoryview(stream.read_at(last - first, first))

@@ -24,6 +24,9 @@ LINKS = pa.schema({"business_id": _TEXT, "photo_id": _TEXT, "photo": _TEXT})
 # `labels` is null for a business without labels, and one of its values is null where that label is unknown.
 BUSINESSES = pa.schema({"business_id": _TEXT, "labels": pa.map_(_TEXT, pa.bool_())})
 
+# Only businesses that got their labels after the store's first labels. `ingest` grows with time.
+LABELLED_SINCE = pa.schema({"business_id": _TEXT, "ingest": pa.int64()})
+
 # `embedding` holds little-endian float16 values, a type that Delta lacks.
 SCORES = pa.schema({"photo": _TEXT, "probabilities": _list_of(pa.float32()), "embedding": pa.binary()})
 
@@ -35,6 +38,7 @@ PREDICTIONS = pa.schema(
         "photos": pa.int32(),
         "fallback": pa.bool_(),
         "model": _TEXT,
+        "label_names": _list_of(_TEXT),  # of each position in `probabilities`
     }
 )
 

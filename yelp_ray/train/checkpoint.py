@@ -8,6 +8,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from yelp_ray.store.damage import reading
 from yelp_ray.store.location import Location
 from yelp_ray.vision.network import to_safetensors
 
@@ -38,7 +39,8 @@ class Checkpoint:
         """The state in the file or, without one, the state before the first epoch."""
         if not file.exists():
             return cls()
-        tensors = safetensors.torch.load(file.read_bytes())
+        with reading(file):
+            tensors = safetensors.torch.load(file.read_bytes())
         checkpoint = cls(**json.loads(tensors.pop("facts").numpy().tobytes()))
         for key, tensor in tensors.items():
             group, name = key.split("/", 1)

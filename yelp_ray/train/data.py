@@ -28,24 +28,25 @@ class TrainingData:
     pairs: pd.DataFrame
     """`business` (a row number of `truth`) and `photo`, sorted."""
     photo_table: Table
+    anchors: pd.Index
+    """For each business, the id that places it in the split. Businesses that share photos have the same one."""
     _samples: dict[int, "TrainingData"] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, catalog: Catalog) -> "TrainingData":
-        pairs = catalog.pairs[catalog.labelled[catalog.pairs["business"]]].sort_values(["business", "photo"])
+        pairs, anchors = catalog.labelled_pairs
         if pairs.empty:
             raise InputError("No business in the store has both labels and a photo. Ingest DATA with --labels FILE.")
         rows, business = np.unique(pairs["business"], return_inverse=True)
-        return cls(
-            catalog.truth.iloc[rows], pairs.assign(business=business).reset_index(drop=True), catalog.photo_table
-        )
+        pairs = pairs.assign(business=business).reset_index(drop=True)
+        return cls(catalog.truth.iloc[rows], pairs, catalog.photo_table, catalog.truth.index[anchors[rows]])
 
     @property
     def labels(self) -> list[str]:
         return self.truth.columns.to_list()
 
     def split(self, training: Training) -> Split:
-        ids = self.truth.index.to_list()
+        ids = self.anchors.to_list()
         return split_businesses(ids, training.dev_share, training.holdout_share, training.fold).checked()
 
     @cached_property
@@ -54,7 +55,7 @@ class TrainingData:
 
     @cached_property
     def groups(self) -> np.ndarray:
-        return np.arange(len(self.truth))
+        return pd.factorize(self.anchors)[0]
 
     @cached_property
     def locations(self) -> pd.DataFrame:
@@ -84,7 +85,8 @@ class TrainingData:
 
     @cached_property
     def digest(self) -> str:
-        return content_hash((self.truth.to_csv() + self.pairs.to_csv(index=False)).encode())
+        chains = "".join(self.anchors[self.anchors != self.truth.index])
+        return content_hash((self.truth.to_csv() + self.pairs.to_csv(index=False) + chains).encode())
 
     def run_id(self, run: Training) -> str:
         keys = run.model_dump(mode="json") | {"batch_size": run.base_batch_size}

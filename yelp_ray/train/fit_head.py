@@ -34,6 +34,7 @@ class DevResult:
 
     losses: np.ndarray
     f1: float
+    groups: np.ndarray
 
 
 def probe_embeddings(
@@ -81,7 +82,9 @@ class StoredHeadFit:
 
     def dev_result(self) -> DevResult:
         (probabilities, decisions), truth = self._fit.cross_validate(), self._truth[self._rows.dev]
-        return DevResult(log_loss_per_row(probabilities, truth), mean_f1(decisions, truth))
+        return DevResult(
+            log_loss_per_row(probabilities, truth), mean_f1(decisions, truth), self._rows.groups[self._rows.dev]
+        )
 
     def figures(self) -> dict[str, Any]:
         """The metrics that the model's card records."""
@@ -94,7 +97,7 @@ class StoredHeadFit:
         return {
             "businesses": {name: int(mask.sum()) for name, mask in vars(split).items()},
             "thresholds": head.thresholds.tolist(),
-            "holdout": quality.holdout_figures(probabilities, decisions, photos, truth, split),
+            "holdout": quality.holdout_figures(probabilities, decisions, photos, truth, split, self._data.groups),
             "dev_f1": self.dev_result().f1,
             "dev_baselines": quality.baseline_figures(truth[split.train], truth[self._rows.dev]),
             "business_level": quality.level_figures(probabilities, businesses, truth, split, head.thresholds),

@@ -8,6 +8,7 @@ import pandas as pd
 
 from yelp_ray.cluster.plan import Placement
 from yelp_ray.recipes.schema import Stage, Training
+from yelp_ray.store.damage import check_safetensors
 from yelp_ray.store.location import Location
 from yelp_ray.store.store import Store
 from yelp_ray.train.data import TrainingData
@@ -32,6 +33,15 @@ class RunFiles:
     def record(self) -> Location:
         """Written last, when the run has finished."""
         return self.folder / "run.json"
+
+    def is_finished(self) -> bool:
+        if not self.record.exists():
+            return False
+        if not self.weights.exists():
+            self.record.remove()  # `gc` has taken the weights, so the run must be repeated
+            return False
+        check_safetensors(self.weights)
+        return True
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from yelp_ray.cluster.plan import Placement, Plan
 from yelp_ray.common.progress import log
 from yelp_ray.recipes.schema import Recipe, Training
 from yelp_ray.score.stage import score
+from yelp_ray.store.damage import read_card
 from yelp_ray.store.models import StoredNetwork
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table
@@ -46,7 +47,7 @@ class NetworkMaker:
             return self._frozen(recipe).with_records([])
 
         files = self._train_runs(recipe)
-        records = [run.record.read_json() for run in files]
+        records = [read_card(run.record) for run in files]
         is_fine_tuned = any(record["fine_tuned"] for record in records)
         if recipe.has_probe and all(record["kept_epoch"] == 1 for record in records):
             return self._frozen(recipe).with_records(records)
@@ -56,7 +57,9 @@ class NetworkMaker:
 
         frozen = self._frozen(recipe).with_records(records)
         tuned_dev, frozen_dev = self.dev_result(recipe, trained), self.dev_result(recipe, frozen)
-        is_proven = is_proven_better(tuned_dev.losses, frozen_dev.losses) and tuned_dev.f1 >= frozen_dev.f1
+        is_proven = (
+            is_proven_better(tuned_dev.losses, frozen_dev.losses, tuned_dev.groups) and tuned_dev.f1 >= frozen_dev.f1
+        )
         log.info(
             "train: under the business head, fine-tuning has dev loss %.3f and F1 %.3f, and the frozen backbone %.3f "
             "and %.3f: %s",
@@ -70,6 +73,7 @@ class NetworkMaker:
         return (trained if is_proven else frozen).with_card(comparison=comparison)
 
     def scores(self, network: StoredNetwork, photos: pd.Index) -> Table:
+        self.store.mark_in_use(self.store.scores_folder(network.id))
         scored = score(self.store, self.data.photo_table, photos, network, self.plan)
         self.photos_scored[network.id] += scored.photos
         return scored.table
@@ -106,7 +110,9 @@ class NetworkMaker:
     def _train_runs(self, recipe: Recipe) -> list[RunFiles]:
         runs = recipe.training_runs()
         files = [run_files(self.store, self.data, run) for run in runs]
-        unfinished = [run for run, its_files in zip(runs, files, strict=True) if not its_files.record.exists()]
+        unfinished = [run for run, its_files in zip(runs, files, strict=True) if not its_files.is_finished()]
+        for its_files in files:
+            self.store.mark_in_use(its_files.folder)
         # Prepare every job first, so that missing weights raise an error before any training starts.
         for job in [self.job(recipe, run, self.plan.training()) for run in unfinished]:
             train_with_progress(job)
@@ -114,11 +120,11 @@ class NetworkMaker:
 
     def _exported(self, recipe: Recipe, files: list[RunFiles]) -> StoredNetwork:
         network = StoredNetwork(self.store.work_folder(f"network-{self.data.training_id(recipe)}"))
+        self.store.mark_in_use(network.folder)
         if network.exists():
+            network.check_files()
             return network
-        from yelp_ray.train.export import (
-            export_trained,  # it needs torch, which a run that only fits heads never loads
-        )
+        from yelp_ray.train.export import export_trained  # imports torch, which fitting heads never needs
 
         return network.finish(export_trained(network.folder, files, self.data, recipe, self._tries_int8(recipe)))
 

@@ -8,6 +8,7 @@ from safetensors import numpy as safetensors
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.hashing import content_hash, short_id
 from yelp_ray.recipes.schema import Recipe, Training
+from yelp_ray.store.damage import check_safetensors
 from yelp_ray.store.location import Location
 from yelp_ray.store.models import NETWORK_WEIGHTS, Model, StoredNetwork
 from yelp_ray.store.store import PRETRAINED, Store
@@ -21,6 +22,7 @@ def fetch_pretrained(store: Store, run: Training) -> Location:
     sizes = sorted({size, *(stage.image_size or size for stage in run.stages)})
     file = store.work_folder(PRETRAINED) / f"{short_id(name, size, sizes, content_hash(content))}.safetensors"
     if file.exists():
+        check_safetensors(file)
         return file
 
     from yelp_ray.vision import backbones
@@ -32,6 +34,8 @@ def fetch_pretrained(store: Store, run: Training) -> Location:
         backbone = backbones.download_backbone(name, size)
     if len(sizes) > 1 and backbones.has_fixed_size(backbone):
         raise InputError(f"{name} takes one image size, but the recipe uses {sizes}. Choose another of either.")
+    for one_size in sizes:
+        backbones.embedding_width(backbone, one_size)  # refuses a size that the backbone cannot take
     file.write_bytes(to_safetensors(backbone.state_dict()))
     return file
 
@@ -43,6 +47,9 @@ def frozen_network(store: Store, data: TrainingData, recipe: Recipe, try_int8: b
     unfinished = StoredNetwork(store.work_folder(short_id(origin)))
     for network in (*(model.network for model in models), unfinished):
         if network.exists() and network.card.get("frozen") == origin:
+            network.check_files()
+            if network is unfinished:
+                store.mark_in_use(network.folder)
             return network
 
     pretrained = {run.backbone[0]: fetch_pretrained(store, run) for run in recipe.training_runs()}

@@ -47,9 +47,9 @@ def make_model(maker: NetworkMaker, recipe: Recipe, also_score: pd.Index | None 
     data = maker.data
     model = maker.store.model_folder(data.model_id(recipe))
     if model.exists():
+        model.check_files()
         return Trained(model, is_new=False)
 
-    maker.store.mark_work_in_use()
     network = maker.network(recipe)
     maker.scores(network, data.photos.append([] if also_score is None else also_score).unique())
     fit = maker.head_fit(recipe, network, data)

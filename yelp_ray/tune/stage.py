@@ -42,7 +42,7 @@ def tune(
     if data.is_too_small_to_fine_tune(first := recipe_with(drawn[0])):
         say_fine_tuning_is_skipped(data, first)
 
-    store.mark_work_in_use()
+    store.mark_in_use(folder)
     trials: dict[str, Trial] = {}
     for settings in drawn:
         # A trial trains only an ensemble's first run. The winner's other runs are trained afterwards.
@@ -51,6 +51,7 @@ def tune(
         trial = trials.setdefault(
             files.folder.name, Trial(settings, recipe, files, folder / f"{files.folder.name}.json")
         )
+        store.mark_in_use(files.folder)
         trial.refresh()
     trials_run = _run_pending(maker, list(trials.values()), folder)
 

@@ -17,6 +17,7 @@ from yelp_ray.cluster.private_ray import environment
 from yelp_ray.common.errors import DivergenceError, message_of
 from yelp_ray.common.progress import log, track
 from yelp_ray.recipes.schema import Recipe
+from yelp_ray.store.damage import read_card
 from yelp_ray.store.location import Location
 from yelp_ray.train.job import RunFiles, TrainingJob
 
@@ -46,10 +47,10 @@ class Trial:
 
     def refresh(self) -> None:
         if self.files.record.exists():
-            record = self.files.record.read_json()
+            record = read_card(self.files.record)
             self.status, self.history, self.kept_epoch = "finished", record["history"], record["kept_epoch"]
         elif self.state_file.exists():
-            saved = self.state_file.read_json()
+            saved = read_card(self.state_file)
             # A finished trial whose weights `gc` has removed must be trained again.
             if saved["status"] != "finished":
                 self.status, self.history = saved["status"], saved["history"]

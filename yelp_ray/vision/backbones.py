@@ -37,6 +37,21 @@ def has_fixed_size(backbone: nn.Module) -> bool:
     return hasattr(backbone, "set_input_size")
 
 
+@torch.no_grad()
+def embedding_width(backbone: nn.Module, image_size: int) -> int:
+    try:
+        return backbone.eval()(torch.zeros(1, 3, image_size, image_size)).shape[1]
+    except (RuntimeError, AssertionError, ValueError) as error:
+        config = getattr(backbone, "pretrained_cfg", {})
+        own_size = config.get("input_size", (3, 224, 224))[-1]
+        if image_size == own_size:
+            raise
+        raise InputError(
+            f"{config.get('architecture', 'This backbone')} cannot take images of {image_size} pixels. "
+            f"Use --set image_size={own_size}, and no other size in its stages."
+        ) from error
+
+
 def download_backbone(name: str, image_size: int) -> nn.Module:
     _check_name(name)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from yelp_ray.vision.backbones import create_backbone, normalisation
+from yelp_ray.vision.backbones import create_backbone, embedding_width, normalisation
 
 
 def to_safetensors(tensors: dict[str, Tensor]) -> bytes:
@@ -31,8 +31,7 @@ class PhotoClassifier(nn.Module):
         self.backbone, self.unit_features, self.labels = backbone, unit_features, labels
         for name, values in zip(("mean", "std"), normalisation(self.backbone), strict=True):
             self.register_buffer(name, 255 * torch.tensor(values).view(1, 3, 1, 1))
-        with torch.no_grad():
-            self.width: int = self.backbone.eval()(torch.zeros(1, 3, image_size, image_size)).shape[1]
+        self.width = embedding_width(backbone, image_size)
         if labels:
             self.head = nn.Linear(self.width, labels)
             nn.init.xavier_uniform_(self.head.weight)

@@ -5,15 +5,14 @@ import pandas as pd
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.lookup import is_among
 from yelp_ray.common.progress import log
-from yelp_ray.ingest.sources.photo_files import photos_among
-from yelp_ray.ingest.sources.source import ReadOptions, Source
+from yelp_ray.ingest.options import ReadOptions
+from yelp_ray.ingest.sources.photo_files import HIDDEN, photos_among
+from yelp_ray.ingest.sources.source import Source
 from yelp_ray.ingest.sources.truth import own_truth
+from yelp_ray.store.card import STORE_CARD
 from yelp_ray.store.location import Location
-from yelp_ray.store.store import STORE_CARD
 
 WRAPPERS = ("photos", "images", "pictures", "businesses")
-# What file managers and network drives leave behind: thumbnails, bins and resource forks.
-_HIDDEN = r"(?:^|/)(?:\.|(?:__MACOSX|@eaDir)(?:/|$))"
 
 
 def read_folders(root: Location, labels: Location | None, options: ReadOptions) -> Source:
@@ -21,7 +20,7 @@ def read_folders(root: Location, labels: Location | None, options: ReadOptions) 
     inner = pd.Series([entry.path for entry in entries], dtype="str").str.removeprefix(f"{root.path}/")
     is_file, top = pd.Series([entry.is_file for entry in entries], dtype=bool), _top_folder(inner)
     # The store often lies beside the businesses.
-    is_shown = ~inner.str.contains(_HIDDEN) & ~top.isin(top[inner == top + f"/{STORE_CARD}"])
+    is_shown = ~inner.str.contains(HIDDEN) & ~top.isin(top[inner == top + f"/{STORE_CARD}"])
     is_inside = inner.str.contains("/")
 
     files = photos_among([entry for entry, kept in zip(entries, is_shown & is_inside, strict=True) if kept], root)

@@ -7,11 +7,12 @@ import pandas as pd
 from yelp_ray.common.defaults import YELP_LABELS
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.lookup import is_among
+from yelp_ray.ingest.options import ReadOptions
 from yelp_ray.ingest.parsing.archives import ARCHIVE_SUFFIXES
 from yelp_ray.ingest.parsing.labels import read_labels
 from yelp_ray.ingest.parsing.tables import read_table, refuse_first
 from yelp_ray.ingest.sources.photo_files import attach_files
-from yelp_ray.ingest.sources.source import ReadOptions, Source
+from yelp_ray.ingest.sources.source import Source
 from yelp_ray.ingest.sources.truth import with_businesses
 from yelp_ray.store.location import Location
 

@@ -16,6 +16,9 @@ from yelp_ray.store.location import Location
 _JPEG_SUFFIXES = ("jpg", "jpeg", "jpe", "jfif", "mpo")
 PHOTO_SUFFIXES = {*_JPEG_SUFFIXES, "png", "webp", "avif", "heic", "heif", "hif", "gif", "tif", "tiff", "bmp"}
 
+# What file managers and network drives leave behind: thumbnails, bins and resource forks.
+HIDDEN = r"(?:^|/)(?:\.|(?:__MACOSX|@eaDir)(?:/|$))"
+
 MISSING = "missing"
 # S3 keeps modification times to the second.
 CLOCK_STEP_NS = 1_000_000_000
@@ -29,6 +32,14 @@ def stamp_of(file: fs.FileInfo) -> str:
     return f"{file.size} {file.mtime_ns}{unsettled}"
 
 
+def is_unchanged(file: fs.FileInfo, stamp: str) -> bool:
+    return stamp.split()[:2] == [str(file.size), str(file.mtime_ns)]
+
+
+def changed_while_read(file: object) -> InputError:
+    return InputError(f"{file} changed while it was being read, so nothing was committed. Run again once it is whole.")
+
+
 def size_in(stamp: str) -> int:
     return int(stamp.partition(" ")[0])
 
@@ -40,7 +51,9 @@ def photo_id_of(path: str) -> str | None:
 
 
 def list_photos(folder: Location) -> pd.DataFrame:
-    return photos_among(folder.entries(recursive=True), folder)
+    """The photos under a folder, other than hidden ones."""
+    photos = photos_among(folder.entries(recursive=True), folder)
+    return photos[~photos["file"].str.removeprefix(f"{folder}/").str.contains(HIDDEN)]
 
 
 def photos_among(entries: list[fs.FileInfo], folder: Location) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """The user's own table of photos, each given as bytes, a path or an s3:// URI."""
 
 import posixpath
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from yelp_ray.common.errors import InputError
+from yelp_ray.ingest.options import ReadOptions
 from yelp_ray.ingest.parsing.tables import (
     IMAGE_ROLES,
     holds_bytes,
@@ -20,8 +21,8 @@ from yelp_ray.ingest.parsing.tables import (
     refuse_first,
     roles_of,
 )
-from yelp_ray.ingest.sources.photo_files import MISSING, stamp_of
-from yelp_ray.ingest.sources.source import ReadOptions, Source
+from yelp_ray.ingest.sources.photo_files import MISSING, changed_while_read, stamp_of
+from yelp_ray.ingest.sources.source import Source
 from yelp_ray.ingest.sources.truth import own_truth
 from yelp_ray.store.location import S3_SCHEME, Location, bucket_of
 
@@ -44,10 +45,11 @@ def read_photo_table(root: Location, tables: list[Location], labels: Location | 
 
 
 def _read_part(part: Location, folder: Location, renamed: Mapping[str, str]) -> pd.DataFrame:
+    stamp = stamp_of(part.info())  # before the reading, so that a change during it shows
     rows = read_table(part, KEYS, optional=IMAGE_ROLES, renamed=renamed)
     if is_parquet(part) and _bytes_column(part, renamed):
         files = f"{part}/" + rows.index.astype("str")
-        return rows[KEYS].assign(file=files, stamp=stamp_of(part.info()), archive=str(part))
+        return rows[KEYS].assign(file=files, stamp=stamp, archive=str(part))
 
     present = [role for role in IMAGE_ROLES if role in rows]
     if not present:
@@ -102,10 +104,13 @@ def _bytes_column(part: Location, renamed: Mapping[str, str]) -> str | None:
 
 
 def _photos_in_parquet(
-    part: Location, wanted: Container[str], renamed: Mapping[str, str]
+    part: Location, wanted: Mapping[str, str], renamed: Mapping[str, str]
 ) -> Iterator[tuple[str, bytes]]:
     """Rows count from 1, as in `read_table`."""
     column, row = _bytes_column(part, renamed), 0
+    ids = read_table(part, ["photo_id"], renamed=renamed)["photo_id"]
+    if not wanted.items() <= dict(zip(ids.index.astype("str"), ids, strict=True)).items():
+        raise changed_while_read(part)
     with open_parquet(part) as parquet:
         for batch in parquet.iter_batches(ROWS_AT_ONCE, columns=[column], use_threads=False):
             images = pc.struct_field(batch[0], "bytes") if pa.types.is_struct(batch[0].type) else batch[0]

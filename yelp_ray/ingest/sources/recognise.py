@@ -3,11 +3,12 @@
 from contextlib import suppress
 
 from yelp_ray.common.errors import InputError
+from yelp_ray.ingest.options import ReadOptions
 from yelp_ray.ingest.parsing.tables import ROLES, is_parquet, read_table, table_stem
 from yelp_ray.ingest.sources import kaggle, open_dataset
 from yelp_ray.ingest.sources.folders import read_folders
 from yelp_ray.ingest.sources.photo_table import KEYS, read_photo_table
-from yelp_ray.ingest.sources.source import ReadOptions, Source
+from yelp_ray.ingest.sources.source import Source
 from yelp_ray.store.location import Location
 
 LABELS, PHOTOS = "labels", "photos"

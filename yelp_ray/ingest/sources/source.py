@@ -1,36 +1,17 @@
 """What every kind of source boils down to."""
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 
 import pandas as pd
 
 from yelp_ray.common.lookup import is_among
-from yelp_ray.ingest.options import IngestOptions
 from yelp_ray.ingest.sources.photo_files import MISSING, photos_in_archive
 from yelp_ray.store.catalog import has_labels
 from yelp_ray.store.location import Location
 
-Unpack = Callable[[Location, Container[str]], Iterator[tuple[str, bytes]]]
-"""Yields each wanted key of an archive, with its bytes. Workers call it."""
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """What the user tells us that the files do not."""
-
-    labels: Location | None = None
-    label_names: Sequence[str] | None = None
-    columns: Mapping[str, str] = field(default_factory=dict)
-    """The user's name for each of our columns."""
-    all_businesses: bool = False
-
-    @classmethod
-    def of(cls, options: IngestOptions) -> "ReadOptions":
-        labels = Location.parse(uri) if (uri := options.get("labels")) else None
-        return cls(
-            labels, options.get("label_names"), options.get("columns") or {}, bool(options.get("all_businesses"))
-        )
+Unpack = Callable[[Location, Mapping[str, str]], Iterator[tuple[str, bytes]]]
+"""Given the photo id under each wanted key of an archive, yields each key with its bytes. Workers call it."""
 
 
 @dataclass

@@ -6,8 +6,8 @@ import pandas as pd
 
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.progress import log
+from yelp_ray.ingest.options import ReadOptions
 from yelp_ray.ingest.parsing.labels import read_labels
-from yelp_ray.ingest.sources.source import ReadOptions
 from yelp_ray.store.location import Location
 
 
