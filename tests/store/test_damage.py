@@ -90,7 +90,12 @@ def check_recovery(lived_in, tmp_path, name, damage):
     assert last_status(store) == "ok"
     assert rows.drop(columns="probabilities").to_json() == expected.drop(columns="probabilities").to_json()
     np.testing.assert_allclose(np.stack(rows["probabilities"]), np.stack(expected["probabilities"]), atol=1e-4)
-    yelp_ray.gc(store, grace_hours=0)
+    try:
+        yelp_ray.gc(store, grace_hours=0)
+    except DamagedStoreError as error:  # a night needs no model but the one that serves
+        assert name.startswith("models/") and expected["model"].iloc[0] not in name
+        follow_cure(str(error), store, None)
+        yelp_ray.gc(store, grace_hours=0)
 
 
 @pytest.mark.parametrize("part", range(4))
