@@ -54,7 +54,7 @@ def test_new_branches_join_their_chain_and_move_nobody(tmp_path):
 
 def test_a_placeholder_links_nobody_but_a_large_chain_stays_together():
     own = [[f"own{n}", "placeholder"] for n in range(3000)]
-    _, chains = chains_of([*own, *[["logo", "front", "placeholder"]] * 400, ["own0"]])
+    _, chains = chains_of([*own, *[["logo", "front", "placeholder"], ["logo", "front"]] * 200, ["own0"]])
     assert len(set(chains.anchors[:3000])) == 3000 and len(set(chains.anchors[3000:3400])) == 1
     assert chains.anchors[0] == chains.anchors[-1] and chains.kept_pairs.all()
     assert len(set(chains_of([[n, "logo", "banner"] for n in range(100)])[1].anchors)) == 100

@@ -107,6 +107,10 @@ def test_a_store_without_a_model_or_labels_has_a_report(tmp_path):
     assert "shows the data alone" in text and "within a business</th><td>1<" in text
     with pytest.raises(InputError, match=r"ends in \.html"):
         yelp_ray.report(tmp_path / "store", output=tmp_path / "data/a/1.jpg")
+    yelp_ray.report(tmp_path / "store", output=tmp_path / "page.html")
+    (tmp_path / "page.html").write_text("<p>mine")
+    with pytest.raises(InputError, match="no page of ours"):
+        yelp_ray.report(tmp_path / "store", output=tmp_path / "page.html")
 
 
 def test_explain_agrees_with_the_predictions_and_names_the_photos_that_decide(first_run, synthetic):

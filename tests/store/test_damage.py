@@ -54,7 +54,7 @@ def follow_cure(message, store, model):
     if "write {" in message:
         (store / "store.json").write_text(re.search(r"write (\{.*\}) into", message)[1])
         return {"photo_budget": 5}
-    if folder := re.search(r"delete (\S+) and", message):
+    if folder := re.search(r"delete (/\S+) and", message):
         shutil.rmtree(folder[1])
     if "`train` it again" in message:
         yelp_ray.train(store, recipe="fast", settings=FROZEN | {"thresholds": "half"})

@@ -7,6 +7,8 @@ from yelp_ray.report import stage
 from yelp_ray.store.location import Location, Uri, require_lasting
 from yelp_ray.store.store import Store
 
+PAGE_MARK = b'<p class="muted">yelp-ray '
+
 
 @timed
 def report(store: Uri = defaults.STORE, *, model: str | None = None, output: Uri | None = None) -> Summary:
@@ -38,4 +40,6 @@ def _page_file(output: Uri | None) -> Location | None:
     require_lasting(file)
     if not file.name.lower().endswith((".html", ".htm")):
         raise InputError(f"Give --output a name that ends in .html, not {file.name}.")
+    if file.info().size and PAGE_MARK not in file.read_bytes():
+        raise InputError(f"{file} exists and is no page of ours, so it was not replaced. Give --output another name.")
     return file

@@ -14,6 +14,7 @@ from yelp_ray.common.hashing import uniform
 
 # A photo is common if more than this share of the businesses have it. The limit in businesses stays within the bounds.
 COMMON_SHARE, COMMON_BOUNDS = 0.05, (10, 200)
+MAX_COMMON_PHOTOS = 12  # of one business that are compared
 MAX_GROUP_SHARE, MAX_GROUP_SIZE = 0.25, 2_000
 
 
@@ -36,13 +37,14 @@ def find_chains(pairs: pd.DataFrame, ids: pd.Index, labelled_since: np.ndarray) 
     max_size = np.clip(MAX_GROUP_SHARE * count, limit, MAX_GROUP_SIZE)
     is_linking = (sharers > 1) & (sharers <= limit)
 
-    # One common photo is a placeholder, and links nobody. But the branches of a large chain have several in common.
-    common = pd.Series(photos[sharers > limit]).groupby(businesses[sharers > limit]).agg(frozenset)
-    sets = common[common.map(len) > 1]
-    set_numbers = pd.factorize(sets)[0]
-    is_chain = np.bincount(set_numbers)[set_numbers] <= max_size
-    linked = np.concatenate([businesses[is_linking], sets.index[is_chain]])
-    links = np.concatenate([photos[is_linking], len(pairs) + set_numbers[is_chain]])
+    # One common photo is a placeholder, and links nobody. But the branches of a large chain have two or more in common.
+    common = pairs.loc[sharers > limit, ["business"]].assign(photo=photos[sharers > limit])
+    common = common.sort_values("photo").groupby("business").head(MAX_COMMON_PHOTOS)
+    twos = common.merge(common, on="business").query("photo_x < photo_y")
+    two_numbers = twos.groupby(["photo_x", "photo_y"]).ngroup().to_numpy()
+    is_chain = np.bincount(two_numbers)[two_numbers] <= max_size
+    linked = np.concatenate([businesses[is_linking], twos["business"][is_chain]])
+    links = np.concatenate([photos[is_linking], len(pairs) + two_numbers[is_chain]])
     groups = _components(linked, links, len(ids))
 
     # Shared photos can connect most businesses into one group, which cannot be split. There, a photo keeps one owner.

@@ -41,10 +41,10 @@ class Baseline:
             ~is_among(self.businesses, source.truth.index),
             is_among(self.businesses, self.labelled),
         )
-        if len(source.labelled) < (1 - MAX_LOST_SHARE) * len(self.labelled):
+        if (lost := (~is_among(self.labelled, source.labelled)).sum()) > MAX_LOST_SHARE * len(self.labelled):
             raise InputError(
-                f"{source.root} has labels for {len(source.labelled):,} businesses, and the store for "
-                f"{len(self.labelled):,}. Nothing was changed. Name the table of labels with --labels FILE. "
+                f"{source.root} has no labels for {lost:,} of the store's {len(self.labelled):,} labelled "
+                "businesses. Nothing was changed. Name the table of labels with --labels FILE. "
                 "To drop those labels from the store, pass --allow-shrink."
             )
         _check_count(source, "links of labelled businesses", is_labelled.sum(), len(source.labelled_links))

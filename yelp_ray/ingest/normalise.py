@@ -86,7 +86,7 @@ def _convert(image: Image.Image, content: bytes) -> Photo:
         image = _to_eight_bits(image)
     elif (
         image.format == "TIFF"
-        and image.mode == "RGB"
+        and image.mode in ("RGB", "RGBA")
         and max(image.getexif().get(ExifTags.Base.BitsPerSample, [8])) > 8
     ):
         # Pillow keeps the top eight bits, of which a 12-bit photo fills few.

@@ -60,8 +60,9 @@ def _label_positions(store: Store, model: Model) -> list[str]:
     """Every label that was ever published keeps its position, and new ones follow."""
     earlier = store.card().label_positions
     if not earlier:
-        with suppress(YelpRayError):  # format 1 has the order of the model that published
-            earlier = store.model_folder(model_id_in(store.predictions()) or model.id).labels
+        with suppress(YelpRayError):
+            for row in store.predictions().read(["model", "label_names"]).slice(0, 1).to_pylist():
+                earlier = row["label_names"] or store.model_folder(row["model"]).labels  # the order of format 1
     return list(dict.fromkeys([*earlier, *model.labels]))
 
 

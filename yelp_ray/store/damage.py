@@ -29,7 +29,9 @@ def damaged(file: Location, problem: str, delete_first: bool = False) -> Damaged
     part, cure = _part_of(file)
     if delete_first or part.parent.name in ("models", "work"):
         return DamagedStoreError(f"{file} {problem}. Restore it from a backup, or delete {part} and {cure}.")
-    return DamagedStoreError(f"{file} {problem}. To repair it, {cure}.")
+    # A file that has kept its size is not seen to be damaged until it is read.
+    first = "delete that file and " if file != part and file.exists() else ""
+    return DamagedStoreError(f"{file} {problem}. To repair it, {first}{cure}.")
 
 
 def _part_of(file: Location) -> tuple[Location, str]:
