@@ -31,6 +31,8 @@ def read(file, text, *names, **options):
         ("business_id,labels\na,\"['wifi', 'Fine dining']\"\nb,[]\nc,['wifi']\n", ()),
         ('business_id,labels\na,"{wifi,Fine dining}"\nb,{}\nc,"(\'wifi\',)"\n', ()),
         ('business_id;labels\na;["\\u0046ine dining", "wifi"]\nb;[]\nc;["wifi"]\n', ()),
+        ('business_id,labels\na,"{""choices"": [""Fine dining"", ""wifi""]}"\nb,\nc,wifi\n', ()),
+        ("business_id,labels\na,['Fine dining' 'wifi']\nb,[]\nc,['wifi']\n", ()),
         ("business_id,labels\na,0 1\nb,\nc,1.0\n", ("Fine dining", "wifi")),
         ("business_id,labels\na,fine_dining WIFI\nb,\nc,1\n", ("Fine dining", "wifi")),
         (",wifi,city,business_id,Fine dining,stars\n0,1,Rome,a,1,1\n1,0,Oslo,b,0,4\n2,1,Y,c,0,5\n", ()),
@@ -80,6 +82,11 @@ def test_numbers_are_yelps_labels_only_if_they_look_it(file, expect_yelp):
         ),
         ("business_id,labels\na,bar;wifi\nb,bar patio\n", "row 3: 'bar patio' may be one label or several"),
         ("business_id,labels\na,has wifi\nb,has wifi\nc,has patio\n", "row 2: 'has wifi' may be one label or several"),
+        ("business_id,labels\na,patio seating\nb,indoor seating bar\nc,bar\n", "'patio seating' may be one label"),
+        ('business_id,labels\na,"{""wifi"": true}"\n', "row 2: .* is no list of labels"),
+        ("business_id,labels\na,2027-01-02\n", "row 2: .* is a date"),
+        ("business_id,wifi,patio\na,1,-1.0\nb,0,1\nc,1,-1\nd,0,-1\n", "row 2: '-1.0' in column patio"),
+        ("business_id,wifi,patio\na,1,-1\nb,0,\n", "row 2: '-1' in column patio"),
         ("business_id,labels\na,bar\nb,NA\n", "row 3: 'NA' may mean that no label applies"),
         ("business_id,labels\na,1 0\nb,1 1\n", "row 3: .* vector"),
         ("business_id,bar\na,1\nb,0\nc,ye\n", "row 4: 'ye' in column bar is neither yes nor no"),
@@ -125,3 +132,26 @@ def test_a_text_too_long_for_a_cell_is_refused_and_empties_no_row(tmp_path):
     with pytest.raises(InputError, match="A cell holds 32,767"):
         write_workbook(Location.parse(tmp_path / "out.xlsx"), pd.DataFrame({"business_id": ["a", "x" * 40_000, "b"]}))
     assert not (tmp_path / "out.xlsx").exists()
+
+
+def test_yelps_nine_as_plain_words_are_not_ambiguous(file, real_data):
+    """Among them, `expensive` is always next to `alcohol`, or nearly."""
+    truth = read_labels(Location.parse(real_data / "kaggle-tables/train.csv"))
+    words = ["lunch", "dinner", "reservations", "outdoor", "expensive", "alcohol", "service", "classy", "kids"]
+    for count in (30, 300, 2000):
+        write_label_sets(file, some := truth.set_axis(words, axis=1).head(count))
+        assert read_labels(file)[words].equals(some)
+
+
+def test_labels_that_the_store_knows_are_never_ambiguous(file):
+    assert read(file, "business_id,labels\na,wifi patio\n", familiar=["patio", "wifi"]).shape == (1, 2)
+
+
+def test_all_bad_cells_are_listed_up_to_twenty(file):
+    with pytest.raises(InputError) as error:
+        read(
+            file,
+            "business_id,a,b\n" + "".join(f"{n},{n % 2},{'1' if n % 2 else 'maybe'}\n" for n in range(60)) + "x,ja,0\n",
+        )
+    lines = str(error.value).splitlines()
+    assert len(lines) == 22 and "row 40: 'maybe' in column b" in lines[19] and "And 11 more" in lines[20]

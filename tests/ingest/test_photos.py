@@ -1,8 +1,11 @@
+import io
+import struct
+
 import cv2
 import numpy as np
 import pytest
 from helpers import encoded, jpeg, on_its_side, picture, with_location
-from PIL import Image
+from PIL import Image, ImageOps, PngImagePlugin
 
 from yelp_ray.common.hashing import content_hash
 from yelp_ray.ingest import normalise as photos
@@ -123,3 +126,41 @@ def test_augmentation_crops_anywhere_and_mirrors_half():
     assert np.ptp(rows, axis=1) == pytest.approx(223, abs=3)
     assert rows.min(axis=1).min() <= 1 and rows.min(axis=1).max() >= 31
     assert 70 < (rows[:, 0] > rows[:, -1]).sum() < 130
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        (37380, 10, 1, struct.pack("<ii", -1, 0)),
+        (282, 5, 1, bytes(8)),
+        (282, 10, 1, struct.pack("<ii", -1, 0)),
+        (282, 2, 8, b"72 dpi\0\0"),
+    ],
+    ids=["minus one over zero", "zero over zero", "signed resolution", "resolution as text"],
+)
+def test_an_odd_exif_entry_gets_no_photo_rejected_or_left_on_its_side(entry):
+    entries = struct.pack("<HHII", 274, 3, 1, 6) + struct.pack("<HHII", *entry[:3], 38)
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + bytes(4) + entry[3]
+    assert distance(encoded(PICTURE.transpose(Image.Transpose.ROTATE_90), exif=exif), jpeg(0)) < 8
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
+@pytest.mark.parametrize("orientation", [2, 3, 5, 6, 8])
+def test_each_format_is_turned_upright_once(kind, orientation):
+    (exif := Image.Exif())[274] = orientation
+    content = encoded(PICTURE, kind, exif=exif.tobytes())
+    assert distance(content, encoded(ImageOps.exif_transpose(Image.open(io.BytesIO(content))), "BMP")) < 3
+
+
+def test_a_png_with_megabytes_of_history_is_a_photo():
+    (history := PngImagePlugin.PngInfo()).add_text("XML:com.adobe.xmp", "edit " * 1_000_000, zip=True)
+    assert distance(encoded(PICTURE, "PNG", pnginfo=history), jpeg(0)) < 8
+
+
+@pytest.mark.parametrize("size", [(600, 200), (2000, 500)])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_trailer_in_place_of_the_end_marker_is_no_damage_but_hides_none(size, seed):
+    content, trailer = encoded(picture(0, size)), b"Panorama_Info" + np.random.default_rng(seed).bytes(50_000)
+    assert distance(content[:-2] + trailer, content) < 3 and b"Panorama" not in normalise(content[:-2] + trailer).jpeg
+    with pytest.raises(UnreadablePhoto, match="truncated"):
+        normalise(content[: len(content) // 2] + trailer)

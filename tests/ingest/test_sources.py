@@ -147,6 +147,35 @@ def test_the_open_datasets_attributes_and_what_is_unknown(tmp_path):
     assert found(read(data, all_businesses=True)) == [("-all", "--all"), ("shop", "-shop")]
 
 
+@pytest.mark.parametrize("release", [2016, 2017])
+def test_the_open_datasets_older_releases(tmp_path, release):
+    attributes = {
+        2016: {"Good For": {"lunch": True, "dinner": False}, "Takes Reservations": True, "Outdoor Seating": False}
+        | {
+            "Price Range": 3,
+            "Alcohol": "none",
+            "Waiter Service": True,
+            "Ambience": {"classy": False},
+            "Good for Kids": True,
+        },
+        2017: [f"{name}: {value}" for name, value in attributes_of([1, 0] * 4 + [1]).items()],
+    }[release]
+    business = {"business_id": "a", "categories": ["Restaurants"], "attributes": attributes}
+    listing = '[\n{"photo_id": "1",\n"business_id": "a"}]'
+    data = write(
+        tmp_path, {"business.json": json_lines([business]), "x/photo_id_to_business_id.json": listing, "x/1.jpg": "x"}
+    )
+    assert found(source := read(data)) == [("a", "1")] and source.truth.loc["a"].tolist() == [1, 0] * 4 + [1]
+    write(data, {"business.json": json_lines([business | {"attributes": {"Kinder": True}}])})
+    with pytest.raises(InputError, match="none that gives one of the nine labels"):
+        read(data)
+
+
+def test_the_real_open_sample(real_data, tmp_path):
+    summary = yelp_ray.ingest(real_data / "open-sample", tmp_path)
+    assert (summary.businesses, summary.rejects, summary.files_ignored) == (439, 0, None)
+
+
 TABLE = "photo_id,business_id,path\n1,04944,1.jpg\n"
 
 
@@ -159,7 +188,14 @@ TABLE = "photo_id,business_id,path\n1,04944,1.jpg\n"
         ({"a.csv": TABLE, "b.csv": TABLE}, {}, "could both be the table of photos"),
         ({"photos.csv": "photo_id,business_id\n1,a\n"}, {}, "has no column of photos"),
         ({"photos.csv": TABLE + "2,a,\n"}, {}, "row 3: the photo's path is empty"),
-        ({"photos.csv": TABLE + "2,a,https://example.com/2.jpg\n"}, {}, "row 3: the photo is at neither"),
+        ({"yelp-restaurant-photo-classification.zip": "x"}, {}, "classification.zip is an archive. Unpack it"),
+        (
+            {"in/x/Yelp Photos/yelp_photos/photos.json": "", "in/x/Yelp Photos/yelp_photos/photos/1.jpg": "x"},
+            {},
+            r"Give \S+/in/x as DATA",
+        ),
+        ({"kaggle/train_photos.tgz": "x"}, {}, r"Give \S+/kaggle as DATA"),
+        ({"photos/1.jpg": "x", "photos/2.jpg": "x", "docs/logo.png": "x"}, {}, "no table says whose they are"),
         ({"photos.csv": TABLE}, {"columns": {"venue": "business_id"}}, "no column 'venue' to name"),
         (
             {"photos.csv": TABLE, "labels.csv": "business_id,labels\n4944,a\n"},

@@ -7,7 +7,7 @@ import pytest
 
 from yelp_ray.common.defaults import YELP_LABELS
 from yelp_ray.common.errors import InputError
-from yelp_ray.ingest.parsing import tables
+from yelp_ray.ingest.parsing import columns
 from yelp_ray.ingest.parsing.labels import read_labels
 from yelp_ray.store.location import Location
 
@@ -69,7 +69,7 @@ def test_compressed_tables(tmp_path):
         ("", "no header row"),
         ("1000,1 2\n1001,3\n", "no header row with business_id"),
         ("business_id,labels\na,1\n\nb,2 9\n", "row 4: unknown label '9'"),
-        ("business_id,labels\na,{x}y\n", "row 2: unknown label '{x}y'"),
+        ("business_id,labels\na,y{x}\n", "row 2: unknown label 'y{x}'"),
         ("business_id,labels\na,1\na,2\n", "row 3: business a is listed again with other labels"),
         ("business_id,labels\na,1\nb,1,2\n", "row 3: more fields than the header"),
         ("business_id,labels\na,0 1 0 0 1 1 0 0 0\n", "row 2: .* vector of 0s and 1s"),
@@ -84,7 +84,7 @@ def test_an_ambiguous_table_is_refused_with_file_row_and_cause(text, message, tm
 
 
 def test_a_table_past_the_limit_is_refused_even_when_compressed(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 1000)
+    monkeypatch.setattr(columns, "MAX_TABLE_BYTES", 1000)
     (tmp_path / "train.csv.gz").write_bytes(gzip.compress(CLEAN.encode() * 1000))
     with pytest.raises(InputError, match="larger than the limit"):
         read(tmp_path / "train.csv.gz")

@@ -1,6 +1,6 @@
 """Scoring any submission file against a truth file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from yelp_ray.business import metrics
 from yelp_ray.common.errors import InputError
@@ -10,11 +10,13 @@ from yelp_ray.store.location import Location, Uri
 
 
 @timed
-def evaluate(submission: Uri, truth: Uri, *, label_names: Sequence[str] | None = None) -> Summary:
+def evaluate(
+    submission: Uri, truth: Uri, *, label_names: Sequence[str] | None = None, columns: Mapping[str, str] | None = None
+) -> Summary:
     """Mean F1 with its interval, and figures for each label. Businesses that `truth` lacks are left out."""
     submission_file, truth_file = Location.parse(submission), Location.parse(truth)
-    known = read_labels(truth_file, label_names, expect_yelp=True).dropna(how="all")
-    answers = read_labels(submission_file, known.columns.to_list(), allow_repeats=False).fillna(0)
+    known = read_labels(truth_file, label_names, expect_yelp=True, renamed=columns).dropna(how="all")
+    answers = read_labels(submission_file, known.columns.to_list(), allow_repeats=False, renamed=columns).fillna(0)
     if known.empty:
         raise InputError(f"{truth_file} lists no business.")
     if len(missing := known.index.difference(answers.index)):

@@ -8,7 +8,8 @@ import numpy as np
 
 from yelp_ray.common.errors import InputError
 from yelp_ray.ingest.normalise import UnreadablePhoto, normalise
-from yelp_ray.ingest.sources.photo_files import list_photos, read_photo_file
+from yelp_ray.ingest.sources.photo_files import UNREADABLE, read_photo_file
+from yelp_ray.ingest.sources.walk import list_folder
 from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.models import Model
 from yelp_ray.store.scores import score_matrix, scores_table
@@ -43,6 +44,8 @@ class Labeller:
         jpegs, rejected = {}, {}
         for name, photo in _named([photos] if isinstance(photos, str | bytes | os.PathLike) else photos):
             try:
+                if isinstance(photo, UnreadablePhoto):
+                    raise photo
                 checked = normalise(photo if isinstance(photo, bytes) else read_photo_file(photo))
                 jpegs[checked.photo] = checked.jpeg
             except UnreadablePhoto as reason:
@@ -77,12 +80,14 @@ def load_model(folder: Uri) -> Labeller:
     return Labeller(model)
 
 
-def _named(photos: Iterable[Uri | bytes]) -> Iterable[tuple[str, Location | bytes]]:
-    for place, photo in enumerate(photos):
+def _named(photos: Iterable[Uri | bytes]) -> Iterable[tuple[str, Location | bytes | UnreadablePhoto]]:
+    for number, photo in enumerate(photos):
         if isinstance(photo, bytes):
-            yield str(place), photo
+            yield str(number), photo
         elif not (file := Location.parse(photo)).exists():
             raise InputError(f"There is no photo or folder {file}.")
+        elif file.info().is_file:
+            yield str(file), file
         else:
-            uris = [str(file)] if file.info().is_file else list_photos(file)["file"]
-            yield from ((uri, file.at_uri(uri)) for uri in uris)
+            for uri, stamp in list_folder(file).files(file)[["file", "stamp"]].to_numpy():
+                yield uri, UnreadablePhoto(stamp) if stamp in UNREADABLE else file.at_uri(uri)

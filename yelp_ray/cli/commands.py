@@ -14,6 +14,7 @@ import yelp_ray
 from yelp_ray.cli.console import describe, show_logs
 from yelp_ray.cli.options import (
     Budget,
+    Columns,
     Data,
     Json,
     LabelNames,
@@ -158,9 +159,12 @@ def rescore(
 
 @app.command()
 def evaluate(
-    submission: Annotated[str, typer.Argument(metavar="SUBMISSION", help="A file in Kaggle's format.")],
+    submission: Annotated[
+        str, typer.Argument(metavar="SUBMISSION", help="Predictions: a .csv, an .xlsx, or a store's table.")
+    ],
     truth: Annotated[str, typer.Option(metavar="FILE", help="The true labels.")],
     label_names: LabelNames = None,
+    columns: Columns = None,
     as_json: Json = False,
 ) -> None:
     """Score a submission: mean F1, and figures for each label."""

@@ -23,6 +23,10 @@ Output = Annotated[
 ]
 Page = Annotated[str | None, typer.Option(metavar="FILE", help="The .html file to write, if not in the store.")]
 LabelNames = Annotated[str | None, typer.Option(metavar="A,B,C", help="The labels, in the order of their numbers.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="OURS=YOURS", help="Name a column, as in business_id=venue. Repeatable."),
+]
 Budget = Annotated[
     int | None,
     typer.Option(min=0, metavar="N", help="Use at most N photos of each business. 0 ends a remembered budget."),
@@ -36,16 +40,19 @@ def _ingest_options(
         str | None, typer.Option(metavar="FILE", help="The table of labels, if DATA does not hold it.")
     ] = None,
     label_names: LabelNames = None,
-    columns: Annotated[
-        list[str] | None,
-        typer.Option("--column", metavar="OURS=YOURS", help="Name a column, as in business_id=venue. Repeatable."),
-    ] = None,
+    columns: Columns = None,
     all_businesses: Annotated[
         bool | None,
         typer.Option("--all-businesses/--restaurants-only", help="Take more of the Open Dataset than restaurants."),
     ] = None,
+    allow_hosts: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--allow-host", metavar="HOST", help="Fetch photos from this host, though it is not public. Repeatable."
+        ),
+    ] = None,
     forget_options: Annotated[
-        bool, typer.Option("--forget-options", help="Forget the four options above, which the store remembers.")
+        bool, typer.Option("--forget-options", help="Forget the five options above, which the store remembers.")
     ] = False,
     max_rejected_share: Annotated[
         float, typer.Option(min=0, max=1, help="Stop if a larger share of photos is unreadable.")

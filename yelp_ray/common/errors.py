@@ -18,6 +18,10 @@ class InputError(YelpRayError):
     exit_status = 2
 
 
+class MissingHeaderError(InputError):
+    """A table or sheet does not name the columns that are needed."""
+
+
 class DivergenceError(InputError):
     """The loss is NaN or infinite."""
 

@@ -30,6 +30,8 @@ class Summary:
     # Done by this call.
     files_read: int | None = None
     photos_rejected: int | None = None
+    files_ignored: dict[str, int] | None = None
+    labelled_without_photos: list[str] | None = None
     photos_scored: int | None = None
     trained: bool | None = None
 

@@ -9,16 +9,13 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def futures_ahead(work: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Future[Result]]:
-    """Yield futures in order, with at most `ahead` items started beyond the one that is yielded."""
+def map_ahead(work: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:
+    """The results in order, with at most `ahead` items started beyond the one that is yielded."""
     with ThreadPoolExecutor(ahead) as threads:
         started: deque[Future[Result]] = deque()
         for item in items:
             started.append(threads.submit(work, item))
             if len(started) > ahead:
-                yield started.popleft()
-        yield from started
-
-
-def map_ahead(work: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:
-    return (future.result() for future in futures_ahead(work, items, ahead))
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from yelp_ray.common.progress import log
+from yelp_ray.store.card import StoreCard
 from yelp_ray.store.location import Location, Uri
 
 
@@ -13,6 +14,7 @@ class IngestOptions(TypedDict, total=False):
     label_names: Sequence[str] | None
     columns: Mapping[str, str] | None
     all_businesses: bool | None
+    allow_hosts: Sequence[str] | None
     forget_options: bool
     max_rejected_share: float
     allow_shrink: bool
@@ -27,18 +29,21 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     """The user's name for each of our columns."""
     all_businesses: bool = False
+    allow_hosts: Sequence[str] = ()
+    familiar_labels: Sequence[str] = ()
+    """Those that the store has published. They are not the user's to give."""
 
     @classmethod
-    def of(cls, data: Location, given: IngestOptions, remembered: dict[str, Any]) -> "ReadOptions":
+    def of(cls, data: Location, given: IngestOptions, card: StoreCard) -> "ReadOptions":
         """Each option that is given replaces the remembered one."""
         keys = {name: value for name, value in given.items() if name in cls.__annotations__ and value is not None}
-        if kept := {} if given.get("forget_options") else {k: v for k, v in remembered.items() if k not in keys}:
+        if kept := {} if given.get("forget_options") else {k: v for k, v in card.read_options.items() if k not in keys}:
             log.info("ingest: using the store's options %s", ", ".join(f"{name}={x}" for name, x in kept.items()))
         if "labels" in kept and not kept["labels"].startswith(("/", "s3://")):
             kept["labels"] = _folder_of(data) / kept["labels"]
         options: dict[str, Any] = kept | keys
         labels = options.pop("labels", None)
-        return cls(Location.parse(labels) if labels else None, **options)
+        return cls(Location.parse(labels) if labels else None, **options, familiar_labels=card.label_positions)
 
     def to_remember(self, data: Location) -> dict[str, Any]:
         """A table of labels inside DATA is remembered by its relative path, since DATA may be a new folder daily."""
@@ -47,6 +52,7 @@ class ReadOptions:
             "label_names": list(self.label_names or ()),
             "columns": dict(self.columns),
             "all_businesses": self.all_businesses,
+            "allow_hosts": list(self.allow_hosts),
         }
         return {name: value for name, value in keys.items() if value}
 

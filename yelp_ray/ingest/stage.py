@@ -1,5 +1,6 @@
 """Ingest: make the store say what the source says, reading only files that are new, changed or lost."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,10 +17,11 @@ from yelp_ray.common.summary import Facts
 from yelp_ray.ingest.guards import Baseline, check_rejects
 from yelp_ray.ingest.options import IngestOptions, ReadOptions
 from yelp_ray.ingest.read import OUTCOME_COLUMNS, read_photos
-from yelp_ray.ingest.sources.photo_files import MISSING
+from yelp_ray.ingest.sources.photo_files import MISSING, UNREADABLE
 from yelp_ray.ingest.sources.recognise import read_source
 from yelp_ray.ingest.sources.source import Source
 from yelp_ray.store import schemas
+from yelp_ray.store.card import StoreCard
 from yelp_ray.store.catalog import PINNED, Catalog, businesses_table
 from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.photos import absent_from
@@ -33,9 +35,15 @@ class Ingested:
     catalog: Catalog
     files_read: int
     rejected: int
+    source: Source
 
     def facts(self) -> Facts:
-        return self.store.facts(self.catalog) | {"files_read": self.files_read, "photos_rejected": self.rejected}
+        return self.store.facts(self.catalog) | {
+            "files_read": self.files_read,
+            "photos_rejected": self.rejected,
+            "files_ignored": dict(Counter(self.source.ignored.values())) or None,
+            "labelled_without_photos": self.source.labelled_without_photos or None,
+        }
 
 
 def ingest(data: Uri, uri: Uri, options: IngestOptions) -> Ingested:
@@ -43,8 +51,9 @@ def ingest(data: Uri, uri: Uri, options: IngestOptions) -> Ingested:
     if unknown := options.keys() - IngestOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     root, existing = Location.parse(data), Store.find(uri)
-    read_options = ReadOptions.of(root, options, existing.card().read_options if existing else {})
+    read_options = ReadOptions.of(root, options, existing.card() if existing else StoreCard())
     source = read_source(root, read_options)
+    source.allowed_hosts = read_options.allow_hosts
     store = open_shared_store(uri, create=True)
     if folder := source.local_example():
         require_shared(folder, writable=False)
@@ -67,7 +76,7 @@ def _update(store: Store, source: Source, options: IngestOptions, when_accepted:
 
     files = source.files.merge(_outcomes_so_far(old, photos), on=["file", "stamp"], how="left")
     is_new = files["photo"].isna() & files["reason"].isna()
-    files.loc[files["stamp"] == MISSING, "reason"] = MISSING
+    files["reason"] = files["stamp"].where(files["stamp"].isin(UNREADABLE), files["reason"])
     max_rejected_share = options.get("max_rejected_share", defaults.MAX_REJECTED_SHARE)
     check_rejects(files, max_rejected_share)
 
@@ -92,7 +101,7 @@ def _update(store: Store, source: Source, options: IngestOptions, when_accepted:
     catalog, rejected = old or store.catalog(), int((is_new & files["photo"].isna()).sum())
     if rejected:
         log.warning("ingest: %s photos rejected; the reasons are in %s", f"{rejected:,}", catalog.rejects.folder)
-    return Ingested(store, catalog, len(to_read), rejected)
+    return Ingested(store, catalog, len(to_read), rejected, source)
 
 
 def _intact_catalog(store: Store) -> Catalog | None:

@@ -36,7 +36,10 @@ def write_output(file: Location, predictions: pa.Table, labels: list[str], is_la
     rows = predictions.to_pandas()
     positions = predictions["label_names"][0].as_py() or labels  # format 1 has the model's order
     probabilities = pd.DataFrame(rows["probabilities"].to_list(), columns=positions, dtype=float)[labels]
-    rows = rows[["business_id", "labels", "photos"]].assign(labels=rows["labels"].map("; ".join))
+    # A name that could be misread between semicolons goes into a JSON list.
+    are_plain = all(re.fullmatch(r"\w[\w -]*", label) for label in labels)
+    joined = rows["labels"].map("; ".join if are_plain else lambda row: json.dumps(list(row), ensure_ascii=False))
+    rows = rows[["business_id", "labels", "photos"]].assign(labels=joined)
     write_workbook(file, pd.concat([rows, probabilities], axis=1))
     return len(rows)
 

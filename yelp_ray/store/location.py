@@ -17,6 +17,7 @@ from pyarrow.dataset import ParquetFileFormat
 from yelp_ray.common.errors import InputError
 
 Uri = str | os.PathLike[str]
+S3Options = tuple[tuple[str, str | None], ...]
 
 S3_SCHEME = "s3://"
 JOB_FOLDER = "/runtime_resources/working_dir_files/"  # where Ray unpacks a job's code
@@ -43,11 +44,17 @@ class Location:
             bucket = path.partition("/")[0]
             if not bucket or "@" in bucket or ":" in bucket:
                 raise InputError("Write S3 locations as s3://bucket/prefix, with keys in the AWS variables.")
-            return cls(path, _s3_filesystem(bucket))
+            return _on_s3(path, _s3_options(bucket))
         scheme, separator, _ = text.partition("://")
         if separator and scheme != "file":
             raise InputError(f"{scheme}:// is not supported. Give a local path or an s3:// URI.")
         return cls(str(Path(text.removeprefix("file://")).expanduser().resolve()), fs.LocalFileSystem())
+
+    def __reduce__(self) -> tuple[Callable[..., "Location"], tuple[object, ...]]:
+        """A pickled S3FileSystem loses its retries, so workers build their own from its options."""
+        if self.is_local:
+            return Location, (self.path, self.filesystem)
+        return _on_s3, (self.path, self.filesystem.options)
 
     def __str__(self) -> str:
         return self.scheme + self.path
@@ -182,17 +189,32 @@ def _bucket_region(bucket: str) -> str:
     return fs.resolve_s3_region(bucket)
 
 
-def _s3_filesystem(bucket: str) -> fs.S3FileSystem:
+class _Bucket(fs.S3FileSystem):
+    def __init__(self, options: S3Options) -> None:
+        super().__init__(
+            **dict(options),
+            retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=S3_ATTEMPTS),
+            request_timeout=S3_SILENCE_S,
+            allow_delayed_open=True,  # a small file then takes one request, not three
+        )
+        self.options = options
+
+
+_bucket_with = cache(_Bucket)
+
+
+def _on_s3(path: str, options: S3Options) -> Location:
+    return Location(path, _bucket_with(options))
+
+
+def _s3_options(bucket: str) -> S3Options:
     endpoint = _s3_endpoint()
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    return fs.S3FileSystem(
+    return (
         # With a custom endpoint, AWS must not be asked about the bucket.
-        region=region or ("us-east-1" if endpoint else _bucket_region(bucket)),
-        endpoint_override=endpoint,
-        access_key=os.environ.get("AWS_ACCESS_KEY_ID") or None,
-        secret_key=os.environ.get("AWS_SECRET_ACCESS_KEY") or None,
-        session_token=os.environ.get("AWS_SESSION_TOKEN") or None,
-        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=S3_ATTEMPTS),
-        request_timeout=S3_SILENCE_S,
-        allow_delayed_open=True,  # a small file then takes one request, not three
+        ("region", region or ("us-east-1" if endpoint else _bucket_region(bucket))),
+        ("endpoint_override", endpoint),
+        ("access_key", os.environ.get("AWS_ACCESS_KEY_ID") or None),
+        ("secret_key", os.environ.get("AWS_SECRET_ACCESS_KEY") or None),
+        ("session_token", os.environ.get("AWS_SESSION_TOKEN") or None),
     )

@@ -9,9 +9,10 @@ from yelp_ray.common.errors import InputError
 from yelp_ray.common.lookup import is_among
 from yelp_ray.ingest.options import ReadOptions
 from yelp_ray.ingest.parsing.archives import ARCHIVE_SUFFIXES
+from yelp_ray.ingest.parsing.columns import refuse_rows
 from yelp_ray.ingest.parsing.labels import read_labels
-from yelp_ray.ingest.parsing.tables import read_table, refuse_first
-from yelp_ray.ingest.sources.photo_files import attach_files
+from yelp_ray.ingest.parsing.tables import read_table
+from yelp_ray.ingest.sources.by_id import attach_files
 from yelp_ray.ingest.sources.source import Source
 from yelp_ray.ingest.sources.truth import with_businesses
 from yelp_ray.store.location import Location
@@ -60,10 +61,12 @@ def read_kaggle(root: Location, options: ReadOptions) -> Source:
 
     if options.labels or download.has_any(LABELS, TRAIN_LINKS, TRAIN_PHOTOS):
         labels = options.labels or download.require(LABELS)
-        truth = read_labels(labels, options.label_names, expect_yelp=True, renamed=options.columns)
+        truth = read_labels(
+            labels, options.label_names, expect_yelp=True, renamed=options.columns, familiar=options.familiar_labels
+        )
         file = download.require(TRAIN_LINKS)
         links = read_table(file, ["photo_id", "business_id"], renamed=options.columns)
-        refuse_first(
+        refuse_rows(
             file,
             links[~is_among(links["business_id"], truth.index)],
             f"business {{business_id}} is not in {LABELS}. Add its labels there, or move it to {TEST_LINKS}",
@@ -78,7 +81,7 @@ def read_kaggle(root: Location, options: ReadOptions) -> Source:
         if listing := download.find(TEST_BUSINESSES):
             listings[listing] = read_table(listing, ["business_id"], renamed=options.columns)
         for file, rows in listings.items():
-            refuse_first(
+            refuse_rows(
                 file,
                 rows[is_among(rows["business_id"], truth.index)],
                 f"business {{business_id}} is also in {LABELS}. Keep it on one side",
@@ -88,5 +91,7 @@ def read_kaggle(root: Location, options: ReadOptions) -> Source:
 
     with ThreadPoolExecutor() as threads:  # listing the files is most of a night without changes
         attached = list(threads.map(lambda side: attach_files(*side), sides))
-    links, files = (pd.concat(tables, ignore_index=True) for tables in zip(*attached, strict=True))
-    return Source(root, with_businesses(truth, unlabelled), links, files, is_synthetic=download.has_any(SYNTHETIC_NOTE))
+    links, files = (pd.concat([side[number] for side in attached], ignore_index=True) for number in (0, 1))
+    ignored = {path: rule for side in attached for path, rule in side[2].items()}
+    truth, is_synthetic = with_businesses(truth, unlabelled), download.has_any(SYNTHETIC_NOTE)
+    return Source(root, truth, links, files, is_synthetic=is_synthetic, ignored=ignored)

@@ -15,7 +15,7 @@ def own_truth(file: Location | None, businesses: pd.Series, options: ReadOptions
     """The labels of a source whose table of labels is optional, and need not have every business."""
     if file is None:
         return with_businesses(pd.DataFrame(index=pd.Index([], dtype="str"), dtype="float32"), businesses)
-    truth = read_labels(file, options.label_names, renamed=options.columns)
+    truth = read_labels(file, options.label_names, renamed=options.columns, familiar=options.familiar_labels)
     log.info("ingest: the labels are %s", ", ".join(truth.columns))
 
     def loosely(name: str) -> str:
