@@ -1,17 +1,17 @@
-# A small head, and one 8-GPU worker that runs only while there is work. See docs/clusters.md.
-cluster_name: yelp-ray
+# A small head, and one 8-GPU worker that runs only while there is work.
+# docs/clusters.md has the roles and the quota that it needs, and what it costs.
+cluster_name: yelp-ray  # the policies in workflows/iam/ cover the cluster of this name
 max_workers: 1
 idle_timeout_minutes: 10
 
 provider:
   type: aws
   region: us-east-1
-  cache_stopped_nodes: true
-  security_group:
-    GroupName: yelp-ray
-    # Ray adds a rule that lets the nodes reach each other. Narrow this one to your own addresses.
-    IpPermissions:
-      - {IpProtocol: tcp, FromPort: 22, ToPort: 22, IpRanges: [{CidrIp: 0.0.0.0/0}]}
+  # A stopped node can restart only in its own zone. A new one tries every zone.
+  cache_stopped_nodes: false
+  # If this group has no rules yet, Ray opens SSH to the world, and `IpPermissions` can only add to that.
+  # To narrow SSH, create the group first, as docs/clusters.md shows.
+  security_group: {GroupName: yelp-ray}
 
 auth:
   ssh_user: ubuntu
@@ -23,9 +23,11 @@ available_node_types:
     node_config:
       InstanceType: m7i.xlarge
       # Ubuntu 24.04 with an NVIDIA driver. Put the AMI's id here to pin it.
-      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      ImageId: &image
+        resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       BlockDeviceMappings: &disk
-        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200, VolumeType: gp3}}
+        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200, VolumeType: gp3, DeleteOnTermination: true}}
+      IamInstanceProfile: {Name: yelp-ray-head}
   gpu:
     min_workers: 0
     max_workers: 1
@@ -35,8 +37,7 @@ available_node_types:
       InstanceType: g6.48xlarge
       ImageId: *image
       BlockDeviceMappings: *disk
-      # The profile that Ray creates for the head. One that reaches only your bucket is better.
-      IamInstanceProfile: {Name: ray-autoscaler-v1}
+      IamInstanceProfile: {Name: yelp-ray-worker}
 
 file_mounts:
   ~/yelp-ray: .
@@ -45,15 +46,23 @@ rsync_exclude: ["**/.git"]
 rsync_filter: [.gitignore]
 
 setup_commands:
-  - sudo apt-get update -q && sudo apt-get install -qy python3-venv
+  # Ubuntu's own updates may hold apt's locks on a node that has just booted.
+  - >-
+    for attempt in $(seq 30); do
+    sudo apt-get update -q && sudo DEBIAN_FRONTEND=noninteractive apt-get install -qy python3-venv && break;
+    sleep 10; done
   - python3 -m venv ~/venv && ~/venv/bin/pip install -q --constraint ~/yelp-ray/constraints.txt ~/yelp-ray boto3
-  - grep -q yelp-ray ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH RAY_ADDRESS=auto RAY_AUTH_MODE=token AWS_REGION=us-east-1 # yelp-ray' >> ~/.bashrc
+  - >-
+    grep -q yelp-ray ~/.bashrc ||
+    echo 'export PATH=~/venv/bin:$PATH RAY_ADDRESS=auto RAY_AUTH_MODE=token # yelp-ray' >> ~/.bashrc
 head_setup_commands: []
 worker_setup_commands: []
 
 head_start_ray_commands:
   - ray stop
-  - ulimit -n 65536; RAY_AUTH_MODE=token ray start --head --port=6379 --object-manager-port=8076 --autoscaling-config=~/ray_bootstrap_config.yaml --dashboard-host=127.0.0.1 --disable-usage-stats
+  - >-
+    ulimit -n 65536; RAY_AUTH_MODE=token ray start --head --port=6379 --object-manager-port=8076
+    --autoscaling-config=~/ray_bootstrap_config.yaml --dashboard-host=127.0.0.1 --disable-usage-stats
 worker_start_ray_commands:
   - ray stop
   - ulimit -n 65536; RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379 --object-manager-port=8076

@@ -1,5 +1,6 @@
 # The nightly job on KubeRay: kubectl apply -f workflows/kubernetes.yaml
 # A plain CronJob creates a RayJob and waits for it, because RayCronJob cannot forbid overlapping runs.
+# docs/clusters.md has the versions of KubeRay and of the NVIDIA driver that it needs.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -10,6 +11,8 @@ data:
     kind: RayJob
     metadata:
       generateName: yelp-ray-nightly-
+      # The night's Job owns the RayJob, so the CronJob's history limits delete both.
+      ownerReferences: [{apiVersion: batch/v1, kind: Job, name: "@JOB_NAME@", uid: "@JOB_UID@"}]
     spec:
       entrypoint: python workflows/nightly.py s3://my-bucket/yelp --store s3://my-bucket/store
       shutdownAfterJobFinishes: true
@@ -48,6 +51,8 @@ metadata:
 spec:
   schedule: "15 2 * * *"
   concurrencyPolicy: Forbid
+  successfulJobsHistoryLimit: 3
+  failedJobsHistoryLimit: 3
   jobTemplate:
     spec:
       backoffLimit: 0
@@ -61,11 +66,17 @@ spec:
             - name: submit
               image: alpine/k8s:1.31.1
               volumeMounts: [{name: rayjob, mountPath: /config}]
+              env:
+                - name: JOB_NAME
+                  valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/job-name']"}}
+                - name: JOB_UID
+                  valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/controller-uid']"}}
               command:
                 - sh
                 - -ec
                 - |
-                  job=$(kubectl create -f /config/rayjob.yaml -o name)
+                  sed "s/@JOB_NAME@/$JOB_NAME/; s/@JOB_UID@/$JOB_UID/" /config/rayjob.yaml > /tmp/rayjob.yaml
+                  job=$(kubectl create -f /tmp/rayjob.yaml -o name)
                   while sleep 30; do
                     case $(kubectl get "$job" -o 'jsonpath={.status.jobDeploymentStatus}/{.status.jobStatus}') in
                       Complete/SUCCEEDED) exit 0 ;;
