@@ -12,7 +12,7 @@ from hypothesis import settings
 _home = Path(tempfile.mkdtemp(prefix="yr-home-"))
 (_home / "ray_bootstrap_config.yaml").write_text("{}")
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
-for _name in [name for name in os.environ if name.startswith("AWS_") or name == "RAY_ADDRESS"]:
+for _name in [name for name in os.environ if name.startswith(("AWS_", "MLFLOW_")) or name == "RAY_ADDRESS"]:
     del os.environ[_name]
 os.environ.update(
     HOME=str(_home),
@@ -24,6 +24,7 @@ os.environ.update(
     AWS_REGION="us-east-1",
     OPENVINO_TELEMETRY_OPTOUT="1",
     NNCF_CI="1",
+    MLFLOW_DISABLE_TELEMETRY="true",
     OPENBLAS_NUM_THREADS="1",
     OMP_WAIT_POLICY="passive",  # spinning threads crawl when Ray's processes want the same cores
 )

@@ -74,7 +74,7 @@ def test_it_listens_on_loopback_and_contacts_nothing(store, synthetic, tmp_path)
     (home := tmp_path / "home").mkdir()
     stock = {"PATH": os.environ["PATH"], "HOME": str(home)}  # none of the settings that guard the other tests
     settings = [*QUICK_FLAGS, "--set", "epochs=1", "--set", "workers=2", "--set", "precision=int8"]
-    command = [*YELP_RAY, "run", synthetic, "--store", store, "--recipe", "fast", *settings]
+    command = [*YELP_RAY, "run", synthetic, "--store", store, "--recipe", "fast", *settings, "--dashboard", "--verbose"]
 
     watcher = Path(__file__).parents[1] / "support/isolated_run.py"
     result = subprocess.run(
@@ -85,4 +85,5 @@ def test_it_listens_on_loopback_and_contacts_nothing(store, synthetic, tmp_path)
     assert seen["status"] == 0, result.stderr
     assert {address.removeprefix("::ffff:") for address in seen["listening"]} == {"127.0.0.1"}
     assert seen["unroutable"] == 0
+    assert "dashboard is at http://127.0.0.1:" in result.stderr and "Started a local Ray instance" in result.stderr
     assert not [file for file in home.rglob("*") if file.is_file()]

@@ -81,7 +81,9 @@ def test_links_are_followed_but_not_back_up_and_a_business_may_have_a_store_json
 
 def test_a_stray_logo_beside_the_businesses_folder_is_ignored_and_named(tmp_path, caplog):
     data = write(tmp_path / "data", "photos/a/1.jpg", "photos/b/1.jpg", "docs/logo.png")
+    (data / "photos/labels.csv").write_text("business_id,labels\na,wifi\n")
     assert photos_by_business(data, tmp_path) == {"a": 1, "b": 1} and "docs/logo.png" in caplog.text
+    assert yelp_ray.status(tmp_path / "store").businesses_labelled == 1
 
 
 def test_lost_and_found_does_not_stop_a_user_who_is_not_root(tmp_path):

@@ -3,6 +3,7 @@
 import base64
 import json
 import struct
+from contextlib import nullcontext
 
 import pandas as pd
 import pyarrow as pa
@@ -65,7 +66,9 @@ def test_a_deletion_vector_is_honoured(tmp_path):
 
 @pytest.mark.parametrize("name", ["", "photos.parquet", "export-2027"])
 @pytest.mark.parametrize("partition_cols", [None, ["business_id"]])
-@pytest.mark.parametrize("file_name", ["part-{i}.snappy.parquet", "00000{i}_0"], ids=["spark", "hive"])
+@pytest.mark.parametrize(
+    "file_name", ["part-{i}.snappy.parquet", "00000{i}_0", "{i}.parquet.gzip"], ids=["spark", "hive", "pandas"]
+)
 def test_a_parquet_folder_under_any_name_and_layout(tmp_path, name, partition_cols, file_name):
     folder = tmp_path / "data" / name
     pq.write_to_dataset(
@@ -140,3 +143,14 @@ def test_evaluate_takes_all_that_the_product_writes(frozen_store, synthetic, tmp
     assert (
         yelp_ray.evaluate(summary.output, tmp_path / "truth.csv", columns={"business_id": "venue"}).mean_f1 == scores[0]
     )
+
+
+def test_a_workbooks_merged_cells_hold_for_each_row_and_its_errors_are_refused(tmp_path):
+    for last, labels in (("bar", {"bar": [0, 0, 1], "café": [1, 1, 0]}), ("#N/A", None)):
+        with xlsxwriter.Workbook(file := tmp_path / "labels.xlsx") as workbook:
+            (sheet := workbook.add_worksheet()).write_column(0, 0, ["business_id", "a", "b", "c"])
+            sheet.write(0, 1, "labels")
+            sheet.merge_range(1, 1, 2, 1, "café")
+            sheet.write_formula(3, 1, "=X1", value=last)
+        with nullcontext() if labels else pytest.raises(InputError, match="row 4: '#N/A'"):
+            assert read_labels(Location.parse(file)).to_dict("list") == labels

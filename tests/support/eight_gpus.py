@@ -58,6 +58,6 @@ list(trainer.train_on_workers(job))
 trials._run_trial = lambda config, jobs, events: meet("tune")
 at_once, placement = plan.trials(8)
 folder = store.work_folder("search")
-pending = [(trials.Trial({}, recipe, job.files, folder / f"{n}.json"), job) for n in range(8)]
+pending = [(trials.Trial({"seed": n}, recipe, job.files, folder / f"{n}.json"), job) for n in range(8)]
 trials.run_trials(pending, [], placement, at_once, folder)
 print(json.dumps({"scored": len(scored), "plan": plan.describe(8)}))

@@ -54,11 +54,11 @@ def test_a_wrong_space_is_refused(tmp_path, text, message):
 
 def test_a_resumed_trial_is_not_judged_again_at_a_rung_that_it_passed():
     def trial(*f1s):
-        return SimpleNamespace(history=[{"epoch": n + 1, "business_f1": f1} for n, f1 in enumerate(f1s)])
+        return SimpleNamespace(settings={}, history=[{"epoch": n + 1, "business_f1": f1} for n, f1 in enumerate(f1s)])
 
     job = SimpleNamespace(epochs=range(6), training=load_recipe("paper"))
     scheduler = _ResumingScheduler([job], pending=[trial(0.8, 0.8)], ended=[trial(0.7)])
-    resumed = SimpleNamespace(trial_id="resumed", config={"number": 0})
+    resumed = SimpleNamespace(trial_id="resumed", config={"settings": {}})
     scheduler.on_trial_add(None, resumed)
     decisions = [scheduler.on_trial_result(None, resumed, {"epoch": n, "business_f1": 0.6}) for n in (3, 4, 5)]
     assert decisions == ["CONTINUE"] * 3

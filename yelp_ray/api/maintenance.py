@@ -7,7 +7,7 @@ from yelp_ray.common.errors import InputError
 from yelp_ray.common.summary import Facts, Summary, timed
 from yelp_ray.predict.stage import is_current
 from yelp_ray.recipes import Overrides, load_resources
-from yelp_ray.store.gc import collect_garbage
+from yelp_ray.store.gc.collect import collect_garbage
 from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.nights import last_night
 from yelp_ray.store.photos import absent_from

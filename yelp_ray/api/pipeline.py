@@ -21,6 +21,7 @@ from yelp_ray.report import stage as report_stage
 from yelp_ray.score import stage as score_stage
 from yelp_ray.store.location import Location, Uri
 from yelp_ray.train import stage as train_stage
+from yelp_ray.train.tracking import Track, checked_trackers
 from yelp_ray.tune.space import DEFAULT_SPACE, Space
 
 DEMO_SETTINGS = {"stages": [{"probe": True}, {"unfreeze": 0.3}], "learning_rate": 1e-4}
@@ -35,11 +36,13 @@ def ingest(data: Uri, store: Uri = defaults.STORE, **options: Unpack[IngestOptio
 
 @timed
 @session()
-def train(store: Uri = defaults.STORE, *, recipe: Uri = "default", settings: Overrides = None) -> Summary:
+def train(
+    store: Uri = defaults.STORE, *, recipe: Uri = "default", settings: Overrides = None, track: Track = None
+) -> Summary:
     """Train a model on the store's labelled businesses, unless this recipe already has on this data."""
     loaded, opened = load_recipe(os.fspath(recipe), settings), open_shared_store(store)
     catalog = opened.catalog()
-    trained = train_stage.train(opened, catalog, loaded, make_plan(loaded))
+    trained = train_stage.train(opened, catalog, loaded, make_plan(loaded), checked_trackers(track))
     return Summary.of(opened.facts(catalog), opened.model_facts(trained.model, catalog), trained.facts())
 
 
@@ -52,6 +55,7 @@ def tune(
     settings: Overrides = None,
     space: Uri | None = None,
     trials: int = defaults.TRIALS,
+    track: Track = None,
 ) -> Summary:
     """Search the keys in `space` (by default, learning rate and backbone), and make a model of the winner."""
     from yelp_ray.tune import stage as tune_stage  # Ray Tune is slow to import
@@ -64,7 +68,7 @@ def tune(
     searched.check(trials, recipe_with)
     opened = open_shared_store(store)
     catalog = opened.catalog()
-    tuned = tune_stage.tune(opened, catalog, recipe_with, searched, trials, plan)
+    tuned = tune_stage.tune(opened, catalog, recipe_with, searched, trials, plan, checked_trackers(track))
     return Summary.of(opened.facts(catalog), opened.model_facts(tuned.winner.model, catalog), tuned.facts())
 
 
@@ -108,16 +112,17 @@ def run(
     settings: Overrides = None,
     output: Uri | None = None,
     photo_budget: int | None = None,
+    track: Track = None,
     **options: Unpack[IngestOptions],
 ) -> Summary:
     """Ingest, train, score, predict and report. What is done already is skipped, and the rest resumes."""
-    loaded = load_recipe(os.fspath(recipe), settings)
+    loaded, trackers = load_recipe(os.fspath(recipe), settings), checked_trackers(track)
     plan, file = make_plan(loaded), checked_destination(output, store, data, options.get("labels"))
 
     ingested = ingest_stage.ingest(data, store, options)
     opened, catalog = ingested.store, ingested.catalog
     wanted = catalog.within(opened.photo_budget(photo_budget)).photos
-    trained = train_stage.train(opened, catalog, loaded, plan, also_score=wanted)
+    trained = train_stage.train(opened, catalog, loaded, plan, trackers, also_score=wanted)
     budgeted = opened.budgeted(catalog, trained.model, photo_budget)
     scored = score_stage.score(opened, catalog.photo_table, budgeted.photos, trained.model.network, plan)
     predicted = predict_stage.predict(opened, budgeted, trained.model, scored.table, file)

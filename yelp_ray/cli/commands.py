@@ -5,7 +5,7 @@ import json
 import signal
 import sys
 import traceback
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from typing import Annotated, Any
 
 import typer
@@ -15,6 +15,7 @@ from yelp_ray.cli.console import describe, show_logs
 from yelp_ray.cli.options import (
     Budget,
     Columns,
+    Dashboard,
     Data,
     Json,
     LabelNames,
@@ -24,6 +25,8 @@ from yelp_ray.cli.options import (
     Recipe,
     Set,
     Store,
+    Track,
+    Verbose,
     with_ingest_options,
 )
 from yelp_ray.common import defaults
@@ -45,6 +48,8 @@ def demo(
     recipe: Annotated[str | None, typer.Option(metavar="NAME_OR_FILE", help="If not the demo's own.")] = None,
     settings: Set = None,
     output: Output = None,
+    verbose: Verbose = False,
+    dashboard: Dashboard = False,
     as_json: Json = False,
 ) -> None:
     """Generate a small synthetic set, and run the whole job on it."""
@@ -60,6 +65,9 @@ def run(
     settings: Set = None,
     output: Output = None,
     photo_budget: Budget = None,
+    track: Track = None,
+    verbose: Verbose = False,
+    dashboard: Dashboard = False,
     as_json: Json = False,
     **ingest_options: Any,
 ) -> None:
@@ -72,6 +80,8 @@ def run(
 def ingest(
     data: Data,
     store: Store = defaults.STORE,
+    verbose: Verbose = False,
+    dashboard: Dashboard = False,
     as_json: Json = False,
     **ingest_options: Any,
 ) -> None:
@@ -81,7 +91,13 @@ def ingest(
 
 @app.command()
 def train(
-    store: Store = defaults.STORE, recipe: Recipe = "default", settings: Set = None, as_json: Json = False
+    store: Store = defaults.STORE,
+    recipe: Recipe = "default",
+    settings: Set = None,
+    track: Track = None,
+    verbose: Verbose = False,
+    dashboard: Dashboard = False,
+    as_json: Json = False,
 ) -> None:
     """Train a model on the labelled businesses."""
     _call("train", **locals())
@@ -94,6 +110,9 @@ def tune(
     settings: Set = None,
     space: Annotated[str | None, typer.Option(metavar="FILE", help="A YAML search space.")] = None,
     trials: Annotated[int, typer.Option(min=1, help="How many settings to try.")] = defaults.TRIALS,
+    track: Track = None,
+    verbose: Verbose = False,
+    dashboard: Dashboard = False,
     as_json: Json = False,
 ) -> None:
     """Search learning rate and architecture, and make a model of the winner."""
@@ -106,6 +125,8 @@ def score(
     model: Model = None,
     settings: Set = None,
     photo_budget: Budget = None,
+    verbose: Verbose = False,
+    dashboard: Dashboard = False,
     as_json: Json = False,
 ) -> None:
     """Score the photos that the model has not scored."""
@@ -118,6 +139,8 @@ def predict(
     model: Model = None,
     output: Output = None,
     photo_budget: Budget = None,
+    verbose: Verbose = False,
+    dashboard: Dashboard = False,
     as_json: Json = False,
 ) -> None:
     """Turn photo scores into labels for each business."""
@@ -150,6 +173,8 @@ def rescore(
     settings: Set = None,
     output: Output = None,
     photo_budget: Budget = None,
+    verbose: Verbose = False,
+    dashboard: Dashboard = False,
     as_json: Json = False,
     **ingest_options: Any,
 ) -> None:
@@ -210,7 +235,8 @@ def _call(command: str, as_json: bool, ingest_options: dict[str, Any] | None = N
     # A scheduler's SIGTERM then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with redirect_stdout(sys.stderr):  # libraries print, and standard output is the summary's alone
+        # Libraries print, and standard output is for the summary alone.
+        with redirect_stdout(sys.stderr), _watching(options.pop("verbose", False), options.pop("dashboard", False)):
             summary = getattr(yelp_ray, command)(**_parsed(options | (ingest_options or {})))
     except (yelp_ray.YelpRayError, OSError) as error:
         print(f"error: {message_of(error)}", file=sys.stderr)
@@ -223,6 +249,14 @@ def _call(command: str, as_json: bool, ingest_options: dict[str, Any] | None = N
         raise typer.Exit(1) from None
     print(json.dumps(summary.as_dict()) if as_json else describe(summary))
     garbage.freeze()  # at exit, Python would spend a second on collecting what torch and Ray have made
+
+
+def _watching(verbose: bool, dashboard: bool) -> AbstractContextManager[None]:
+    if not (verbose or dashboard):
+        return nullcontext()
+    from yelp_ray.cluster.session import session
+
+    return session(verbose, dashboard)
 
 
 def _parsed(options: dict[str, Any]) -> dict[str, Any]:

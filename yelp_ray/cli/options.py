@@ -31,6 +31,9 @@ Budget = Annotated[
     int | None,
     typer.Option(min=0, metavar="N", help="Use at most N photos of each business. 0 ends a remembered budget."),
 ]
+Track = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Log to mlflow or tensorboard. Repeatable.")]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Show Ray's own logs too.")]
+Dashboard = Annotated[bool, typer.Option("--dashboard", help="Start Ray's dashboard on 127.0.0.1 while this runs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
 
 

@@ -1,23 +1,23 @@
 """The one way in which stages start a Ray Dataset."""
 
-import logging
-import time
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
 import pyarrow as pa
 import ray.data
-from ray.data._internal.execution.execution_callback import ExecutionCallback
+
+from yelp_ray.cluster import internals
+from yelp_ray.cluster.session import quieten
 
 # Small blocks keep every worker busy and memory flat.
 BLOCK_BYTES = 32 << 20
-MIN_EXECUTOR_STEP_S = 0.05
 
 
-def dataset_of(work: Sequence[pd.DataFrame], ordered: bool = False) -> ray.data.Dataset:
+def dataset_of(name: str, work: Sequence[pd.DataFrame], ordered: bool = False) -> ray.data.Dataset:
     """A dataset with one block for each piece of work. The first operator reads what the piece names."""
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # failures arrive as exceptions
+    quieten("ray.data")
     dataset = ray.data.from_blocks([_block(piece) for piece in work])
+    dataset.set_name(f"yelp-ray-{name}")  # for Ray's dashboard
     context = dataset.context
     context.enable_progress_bars = context.print_on_execution_start = False
     context.raise_original_map_exception = True
@@ -31,19 +31,17 @@ def iterate_elsewhere(dataset: ray.data.Dataset) -> Iterator[pa.Table]:
 
     As a thread of this process, the executor would hold the GIL, which a GPU step needs for every kernel launch.
     """
-    dataset.context.custom_execution_callback_classes = [_NoBusyLoop]
+    internals.slow_down_executor(dataset)
     [split] = dataset.streaming_split(1)
     yield from split.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=2)
 
 
-class _NoBusyLoop(ExecutionCallback):
-    """Throttles the executor, which otherwise spins on a whole core while a slow consumer holds all tasks back."""
+def start_data_actors_here() -> None:
+    """A cluster's first Dataset leaves actors on its caller's node for good, and a node with an actor is never idle.
 
-    _last_step = 0.0
-
-    def on_execution_step(self, executor: object) -> None:
-        time.sleep(max(0.0, self._last_step + MIN_EXECUTOR_STEP_S - time.monotonic()))
-        self._last_step = time.monotonic()
+    So that must be the driver, and not a training worker on a node that is paid for by the hour.
+    """
+    dataset_of("warm-up", [pd.DataFrame({"row": [0]})]).map_batches(lambda rows: rows, num_cpus=0).take_all()
 
 
 def _block(piece: pd.DataFrame) -> pa.Table:

@@ -8,12 +8,14 @@ from typing import Any
 
 import ray
 
+from yelp_ray.cluster import internals
+
 POLL_INTERVAL_S = 0.25
 
 
 def start_beside_driver(actor_class: type, *arguments: object) -> Any:
     """Start a small actor on this node, so that the loss of another node cannot kill it."""
-    here = {ray._raylet.RAY_NODE_ID_KEY: ray.get_runtime_context().get_node_id()}
+    here = internals.on_node(ray.get_runtime_context().get_node_id())
     return ray.remote(actor_class).options(num_cpus=0, label_selector=here).remote(*arguments)
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import psutil
 import ray
 import yaml
-from ray._private.accelerators import NvidiaGPUAcceleratorManager
 from ray.util.placement_group import placement_group, remove_placement_group
 
+from yelp_ray.cluster import internals
 from yelp_ray.cluster.session import connect, uses_given_cluster
 from yelp_ray.common.errors import InputError, YelpRayError
 from yelp_ray.common.progress import log
@@ -38,7 +38,7 @@ class Node:
 
 def find_nodes() -> tuple[Node, ...]:
     if not uses_given_cluster():
-        return (_this_machine(),)
+        return (Node(internals.local_cpus(), internals.local_gpus()),)
     return (*_alive().values(), *_not_started())
 
 
@@ -86,22 +86,12 @@ def require_shared(folder: Location, writable: bool) -> None:
     try:
         if writable and others:
             probe.write_bytes(b"")
-        answers = [
-            exists_on_node(num_cpus=0, label_selector={ray._raylet.RAY_NODE_ID_KEY: n}).remote(probe.path)
-            for n in others
-        ]
+        answers = [exists_on_node(num_cpus=0, label_selector=internals.on_node(n)).remote(probe.path) for n in others]
         if missing := ray.get(answers).count(False):
             raise InputError(f"{missing} of the cluster's {len(others) + 1} nodes cannot see {folder}. {remedy}")
     finally:
         if writable:
             probe.remove()
-
-
-def _this_machine() -> Node:
-    """The resources that a private Ray would detect, without starting it."""
-    gpus = NvidiaGPUAcceleratorManager.get_current_node_num_accelerators()
-    visible = NvidiaGPUAcceleratorManager.get_current_process_visible_accelerator_ids()
-    return Node(int(ray._private.utils.get_num_cpus()), gpus if visible is None else min(gpus, len(visible)))
 
 
 def _alive() -> dict[str, Node]:

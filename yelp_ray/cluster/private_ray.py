@@ -14,9 +14,8 @@ from typing import Any
 
 import psutil
 import ray
-from ray._private import ray_constants
 
-from yelp_ray.cluster import reaper
+from yelp_ray.cluster import internals, reaper
 from yelp_ray.common.errors import YelpRayError
 from yelp_ray.common.progress import log
 
@@ -43,21 +42,28 @@ _PRIVATE_ENVIRONMENT = {
 
 
 @contextmanager
-def private_cluster() -> Iterator[None]:
+def private_cluster(verbose: bool, dashboard: bool) -> Iterator[None]:
     is_short_enough = len(tempfile.gettempdir()) <= MAX_TEMP_PATH
     folder = Path(tempfile.mkdtemp(prefix="yr-", dir=None if is_short_enough else "/tmp"))
-    ray_constants.ENABLE_RAY_CLUSTER, was_enabled = False, ray_constants.ENABLE_RAY_CLUSTER
     keep_logs = False
     command = [sys.executable, "-m", reaper.__name__, str(folder)]
     watchdog = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
     try:
-        with environment(_PRIVATE_ENVIRONMENT):
+        with internals.loopback_only(), environment(_PRIVATE_ENVIRONMENT):
             with environment({"HOME": str(_make_home(folder)), **reaper.marks_for(str(folder))}):
-                start_ray(
+                started = start_ray(
+                    verbose,
                     address="local",
-                    include_dashboard=False,
+                    include_dashboard=dashboard,
+                    dashboard_host="127.0.0.1",
                     object_store_memory=_object_store_bytes(),
-                    _temp_dir=str(folder),
+                    **internals.temp_folder_option(str(folder)),
+                )
+            if dashboard:
+                # Only this user can enter the folder, while a log may be read by anyone.
+                (folder / "token").write_text(_PRIVATE_ENVIRONMENT["RAY_AUTH_TOKEN"])
+                log.info(
+                    "Ray's dashboard is at http://%s, and its token in %s", started.dashboard_url, folder / "token"
                 )
             yield
     except Exception as error:
@@ -69,7 +75,6 @@ def private_cluster() -> Iterator[None]:
         reaper.kill_marked(str(folder))
         watchdog.kill()
         watchdog.communicate()
-        ray_constants.ENABLE_RAY_CLUSTER = was_enabled
         if keep_logs:
             log.error("Ray's logs are in %s", folder / "session_latest" / "logs")
         else:
@@ -89,18 +94,19 @@ def _make_home(folder: Path) -> Path:
 
 def _object_store_bytes() -> int:
     """Keep the object store small: Ray Data fills whatever it is given, and every stage here streams."""
-    memory = ray._common.utils.get_system_memory()
-    return min(memory // 4, MAX_OBJECT_STORE_BYTES_PER_CPU * ray._private.utils.get_num_cpus())
+    return min(internals.local_memory() // 4, MAX_OBJECT_STORE_BYTES_PER_CPU * internals.local_cpus())
 
 
-def start_ray(**options: Any) -> None:
-    """Keep Ray's logs off the screen. Its core prints even warnings as errors, unless the user sets its level."""
+def start_ray(verbose: bool, **options: Any) -> Any:
+    if verbose:
+        return ray.init(**options)
+    # Ray's core prints even warnings as errors, unless the user sets its level.
     level = {_CORE_LOG_LEVEL: os.environ.get(_CORE_LOG_LEVEL, "fatal")}
     standard_error = os.dup(2)
     try:
         with environment(level), Path(os.devnull).open("w") as nowhere:
             os.dup2(nowhere.fileno(), 2)  # Ray would announce that log level on standard error
-            ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
+            return ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
     finally:
         os.dup2(standard_error, 2)
         os.close(standard_error)

@@ -11,6 +11,8 @@ from ray.train.backend import Backend
 from ray.train.torch import TorchConfig
 from torch import distributed
 
+from yelp_ray.cluster import internals
+
 _listeners: list[socket.socket] = []
 
 
@@ -39,7 +41,7 @@ def _node_id() -> str:
 
 
 def _new_file() -> str:
-    return f"{ray._private.worker.global_worker.node.get_session_dir_path()}/rendezvous-{uuid.uuid4().hex}"
+    return f"{internals.session_folder()}/rendezvous-{uuid.uuid4().hex}"
 
 
 def _listen() -> tuple[str, int]:

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from yelp_ray.common.defaults import MAX_STORED_SIDE
 from yelp_ray.common.hashing import content_hash
-from yelp_ray.store.jpeg_metadata import without_metadata
+from yelp_ray.store.jpeg.metadata import without_metadata
 
 MAX_PHOTO_BYTES = 128 << 20
 MAX_PHOTO_PIXELS = 210_000_000

@@ -20,6 +20,7 @@ from yelp_ray.common.threads import map_ahead
 from yelp_ray.ingest import fetch
 from yelp_ray.ingest.dedupe import Deduplicator
 from yelp_ray.ingest.normalise import PassingFailure, Photo, UnreadablePhoto, normalise
+from yelp_ray.ingest.progress import OUTCOME_COLUMNS, Progress
 from yelp_ray.ingest.sources.photo_files import ON_THE_WEB, changed_while_read, is_unchanged, read_photo_file, size_in
 from yelp_ray.ingest.sources.source import Source, Unpack
 from yelp_ray.store import schemas
@@ -39,7 +40,6 @@ MAX_BYTES_WITHOUT_RAY = 100 << 20
 KeepNew = Callable[[dict[str, str]], list[str]]
 Read = tuple[str, bytes | UnreadablePhoto]
 
-OUTCOME_COLUMNS = ["file", "stamp", "photo", "reason"]
 # `stamp` is set only where the file must be tried again next time. `written` describes a new Parquet file.
 _OUTCOME = pa.schema(
     {name: pa.string() for name in OUTCOME_COLUMNS}
@@ -56,17 +56,18 @@ class _Job:
     max_tasks: int | None = None
 
 
-def read_photos(source: Source, files: pd.DataFrame, photos: Table) -> tuple[pd.DataFrame, list[DataFile]]:
-    """The outcome for each file that was found, and the Parquet files to commit to `photos`."""
+def read_photos(source: Source, files: pd.DataFrame, photos: Table, progress: Progress) -> pd.DataFrame:
+    """The outcome for each file that was found. `progress` gets the Parquet files to commit to `photos`."""
     is_small = not uses_given_cluster() and _total_bytes(files) <= MAX_BYTES_WITHOUT_RAY
-    parts = [_OUTCOME.empty_table()]
+    stamps, parts = files.set_index("file")["stamp"], [_OUTCOME.empty_table().select(OUTCOME_COLUMNS).to_pandas()]
     with track("ingest", len(files)) as advance:
-        for part in (_read_here if is_small else _read_on_ray)(source, files, photos):
-            parts.append(part)
-            advance(part.num_rows)
-    results = pa.concat_tables(parts)
-    written = [DataFile(**file) for file in results["written"].drop_null().to_pylist()]
-    return results.select(OUTCOME_COLUMNS).to_pandas(), written
+        for block in (_read_here if is_small else _read_on_ray)(source, files, photos):
+            outcomes = block.select(OUTCOME_COLUMNS).to_pandas()
+            outcomes["stamp"] = outcomes["stamp"].fillna(stamps.reindex(outcomes["file"]).set_axis(outcomes.index))
+            progress.add(outcomes, [DataFile(**file) for file in block["written"].drop_null().to_pylist()])
+            parts.append(outcomes)
+            advance(block.num_rows)
+    return pd.concat(parts)
 
 
 def _total_bytes(files: pd.DataFrame) -> int:
@@ -118,7 +119,9 @@ def _dataset(job: _Job, store: Callable[[Iterable[Read]], Iterator[pa.Table]]) -
 
     if max(map(len, work)) <= max(2 * per_task, len(files) // (2 * cpus())):
         limit = ray.data.TaskPoolStrategy(size=job.max_tasks)
-        return dataset_of(work).map_batches(read_and_store, batch_size=None, batch_format="pandas", compute=limit)
+        return dataset_of("ingest", work).map_batches(
+            read_and_store, batch_size=None, batch_format="pandas", compute=limit
+        )
 
     def stream(rows: pd.DataFrame) -> Iterator[pa.Table]:
         yield from _in_blocks(read(rows))
@@ -130,7 +133,7 @@ def _dataset(job: _Job, store: Callable[[Iterable[Read]], Iterator[pa.Table]]) -
     # Their different `num_cpus` keeps Ray from fusing the two.
     streamers = ray.data.TaskPoolStrategy(size=min(cpus(), len(work)))
     return (
-        dataset_of(work)
+        dataset_of("ingest", work)
         .map_batches(stream, batch_size=None, batch_format="pandas", num_cpus=0, compute=streamers)
         .map_batches(store_block, batch_size=None, batch_format="pyarrow", num_cpus=1)
     )

@@ -16,7 +16,8 @@ from yelp_ray.common.progress import log
 from yelp_ray.common.summary import Facts
 from yelp_ray.ingest.guards import Baseline, check_rejects
 from yelp_ray.ingest.options import IngestOptions, ReadOptions
-from yelp_ray.ingest.read import OUTCOME_COLUMNS, read_photos
+from yelp_ray.ingest.progress import OUTCOME_COLUMNS, Progress
+from yelp_ray.ingest.read import read_photos
 from yelp_ray.ingest.sources.photo_files import MISSING, UNREADABLE
 from yelp_ray.ingest.sources.recognise import read_source
 from yelp_ray.ingest.sources.source import Source
@@ -74,14 +75,16 @@ def _update(store: Store, source: Source, options: IngestOptions, when_accepted:
         baseline.check_listing(source)
     photos.drop_damaged_files()
 
-    files = source.files.merge(_outcomes_so_far(old, photos), on=["file", "stamp"], how="left")
+    progress = Progress(store.work_folder("ingest"), photos)
+    files = source.files.merge(_outcomes_so_far(old, progress, photos), on=["file", "stamp"], how="left")
     is_new = files["photo"].isna() & files["reason"].isna()
     files["reason"] = files["stamp"].where(files["stamp"].isin(UNREADABLE), files["reason"])
     max_rejected_share = options.get("max_rejected_share", defaults.MAX_REJECTED_SHARE)
     check_rejects(files, max_rejected_share)
 
     to_read = files[is_new & files["reason"].isna()]
-    written = _read_into(files, to_read, source, photos)
+    _read_into(files, to_read, source, photos, progress)
+    written = progress.uncommitted
     contents = _contents(source, files.sort_values("file"), old, businesses.writes)
     changed = {name: rows for name, rows in contents.items() if not (old and old.holds(name, rows))}
     try:
@@ -94,10 +97,11 @@ def _update(store: Store, source: Source, options: IngestOptions, when_accepted:
         raise
 
     when_accepted()
-    if not old or changed or not old.is_settled(photos) or written:
+    if not old or changed or not old.is_settled(photos) or len(to_read):
         if not _commit(store, businesses, photos, written, contents, set(changed), source.is_synthetic):
             return _update(store, source, options, when_accepted)
         old = None
+    progress.clear()
     catalog, rejected = old or store.catalog(), int((is_new & files["photo"].isna()).sum())
     if rejected:
         log.warning("ingest: %s photos rejected; the reasons are in %s", f"{rejected:,}", catalog.rejects.folder)
@@ -125,26 +129,25 @@ def _published_baseline(store: Store) -> Baseline | None:
     return None
 
 
-def _outcomes_so_far(old: Catalog | None, photos: Table) -> pd.DataFrame:
+def _outcomes_so_far(old: Catalog | None, progress: Progress, photos: Table) -> pd.DataFrame:
     """The photo or the reason for rejection of each file that was read before, unless that photo has been lost."""
-    if old is None:
-        return pd.DataFrame(columns=OUTCOME_COLUMNS, dtype="str")
-    stored = old.files.read()
-    stored = stored.filter(is_among(stored["photo"], photos.read(["photo"])["photo"]))
-    return pd.concat([stored.to_pandas(), old.rejects.read().to_pandas()])[OUTCOME_COLUMNS]
+    committed = [table.read().to_pandas() for table in (old.files, old.rejects)] if old else []
+    saved = progress.saved()
+    known = pd.concat([saved, *committed])[OUTCOME_COLUMNS]
+    known = known[known["photo"].isna() | is_among(known["photo"], photos.read(["photo"])["photo"])]
+    return known.drop_duplicates(["file", "stamp"]) if len(saved) else known
 
 
-def _read_into(files: pd.DataFrame, to_read: pd.DataFrame, source: Source, photos: Table) -> list[DataFile]:
-    """Fill in the outcomes of the rows `to_read` of `files`. Returns the new, uncommitted files of photos."""
+def _read_into(files: pd.DataFrame, to_read: pd.DataFrame, source: Source, photos: Table, progress: Progress) -> None:
+    """Fill in the outcomes of the rows `to_read` of `files`."""
     if to_read.empty:
-        return []
+        return
     is_labelled = is_among(to_read["file"], source.labelled_links["file"])
-    outcomes, written = read_photos(source, to_read.assign(is_labelled=is_labelled), photos)
+    outcomes = read_photos(source, to_read.assign(is_labelled=is_labelled), photos, progress)
     outcomes = outcomes.set_index("file").reindex(to_read["file"]).set_axis(to_read.index)
     outcomes.loc[outcomes["photo"].isna() & outcomes["reason"].isna(), "reason"] = MISSING
     outcomes["stamp"] = outcomes["stamp"].fillna(to_read["stamp"])
     files.loc[to_read.index, outcomes.columns] = outcomes
-    return written
 
 
 def _contents(source: Source, files: pd.DataFrame, old: Catalog | None, last_ingest: int) -> dict[str, pa.Table]:
@@ -180,10 +183,9 @@ def _commit(
     Returns False if `gc` has meanwhile dropped a photo that came back, which must then be read again.
     """
     # Even with nothing to add, this commit tells `gc` that an ingest may be about to link old photos again.
-    opened_at = photos.version
     photos.commit(written)
     linked = pd.Index(contents["links"]["photo"].drop_null().to_pandas())
-    if photos.version > opened_at + 1 and len(absent_from(photos, linked)):
+    if len(absent_from(photos, linked)):
         return False
 
     markers = {"photos": photos.writes, "synthetic": int(is_synthetic)}

@@ -32,7 +32,7 @@ def pool(
         return {"group": pooled.bags % groups, **vars(pooled)}
 
     reduced = (
-        dataset_of(pieces(links[["file", "row", "bag"]].sort_values("file"), per_task))
+        dataset_of("predict", pieces(links[["file", "row", "bag"]].sort_values("file"), per_task))
         .map_batches(reduce_piece, batch_size=None, batch_format="pandas")
         .groupby("group", num_partitions=groups)
         .map_groups(lambda part: vars(_merge([part], reduction)), batch_format="numpy")

@@ -107,7 +107,7 @@ def scoring_dataset(
     fewest, most = GPU_TASK_PHOTOS if placement.gpus else CPU_TASK_PHOTOS
     even_share = len(locations) // (placement.workers * TASKS_PER_WORKER)
     work = pieces(locations, int(np.clip(even_share // fewest * fewest, fewest, most)))
-    dataset = dataset_of(work)
+    dataset = dataset_of("score", work)
     # The pool may be smaller than planned if the cluster is growing or has lost nodes, but it keeps its idle actors.
     dataset.context.autoscaling_config.actor_pool_util_downscaling_threshold = -1
     workers = min(placement.workers, len(work))

@@ -154,6 +154,8 @@ class Location:
         if endpoint := _s3_endpoint():
             options |= {
                 "AWS_ENDPOINT_URL": endpoint,
+                # With an endpoint, Delta would otherwise take keys from the variables alone, and not from ~/.aws.
+                "AWS_FORCE_CREDENTIAL_LOAD": str(not os.environ.get("AWS_ACCESS_KEY_ID")).lower(),
                 "AWS_ALLOW_HTTP": str(endpoint.startswith("http:")).lower(),
             }
         return options

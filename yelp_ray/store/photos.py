@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 from yelp_ray.common.errors import MissingPhotosError
 from yelp_ray.common.lookup import is_among, positions
 from yelp_ray.common.threads import map_ahead
-from yelp_ray.store import byte_index, schemas
+from yelp_ray.store import schemas
 from yelp_ray.store.damage import reading
+from yelp_ray.store.jpeg import byte_index
 from yelp_ray.store.location import Location
 from yelp_ray.store.table import READ_THREADS, Table, open_file
 

@@ -18,8 +18,8 @@ from deltalake.transaction import AddAction, RemoveAction
 
 from yelp_ray.common.errors import ConflictError
 from yelp_ray.common.progress import log
-from yelp_ray.store import byte_index
 from yelp_ray.store.damage import damaged, reading
+from yelp_ray.store.jpeg import byte_index
 from yelp_ray.store.location import Location
 
 READ_THREADS = 16

@@ -1,20 +1,24 @@
 """Running the loop on Ray Train workers, and bringing its progress back."""
 
-import logging
+import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import ray
 from ray.exceptions import RayActorError
 
+from yelp_ray.cluster.datasets import start_data_actors_here
 from yelp_ray.cluster.events import open_event_queue
+from yelp_ray.cluster.nodes import NODE_START_TIMEOUT_S
+from yelp_ray.cluster.plan import Placement
+from yelp_ray.cluster.session import quieten
 from yelp_ray.common.errors import YelpRayError
 from yelp_ray.common.progress import log, track
 from yelp_ray.train.job import TrainingJob
 
 WORKER_FAILURES = 3
-SCHEDULING_ATTEMPTS = 10  # of a minute each
+SCHEDULING_ATTEMPTS = NODE_START_TIMEOUT_S // 60  # Ray Train waits a minute for its workers in each
 
 # glibc hands large blocks back to the kernel, and a CPU step then spends a third of its time in page faults.
 KEEP_FREED_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 33)}
@@ -23,14 +27,26 @@ Event = int | dict[str, Any]
 """A count of photos done, or the metrics of a finished epoch."""
 
 
-def train_with_progress(job: TrainingJob) -> None:
-    job.placement.wait_for_room()
+def prepare_cluster(placement: Placement) -> None:
+    placement.wait_for_room()
+    if len(ray.nodes()) > 1:
+        start_data_actors_here()
+
+
+def dashboard_name(kind: str, subject: str) -> str:
+    """Each attempt gets its own, since the loop resumes from its checkpoint and not through Ray."""
+    return f"yelp-ray-{kind}-{re.sub(r'[^A-Za-z0-9_.-]', '_', subject)}-{uuid.uuid4().hex[:8]}"
+
+
+def train_with_progress(job: TrainingJob, on_epoch: Callable[[dict[str, Any]], None]) -> None:
+    prepare_cluster(job.placement)
     log.info("train: %s on %s, in batches of %d", job.training.backbone[0], job.placement, job.batch_size)
     with track("train", job.photo_passes) as advance:
         for event in train_on_workers(job):
             if isinstance(event, int):
                 advance(event)
             else:
+                on_epoch(event)
                 log.info("train: epoch %d/%d %s", event["epoch"], len(job.epochs), _describe_epoch(event))
     record = job.files.record.read_json()
     if record["kept_epoch"] < len(job.epochs):
@@ -52,7 +68,7 @@ def train_on_workers(job: TrainingJob) -> Iterator[Event]:
 
     from yelp_ray.cluster.process_group import BoundTorchConfig
 
-    logging.getLogger("ray.train").setLevel(logging.CRITICAL)
+    quieten("ray.train")
     placement, folder = job.placement, job.files.folder
     with open_event_queue() as events:
         trainer = TorchTrainer(
@@ -65,8 +81,7 @@ def train_on_workers(job: TrainingJob) -> Iterator[Event]:
                 resources_per_worker=placement.resources,
             ),
             run_config=RunConfig(
-                # The loop resumes from its own checkpoint, shared with trials, so Ray's name is new on each attempt.
-                name=f"ray-{uuid.uuid4().hex[:8]}",
+                name=dashboard_name("train", job.training.backbone[0]),
                 storage_path=folder.path,
                 storage_filesystem=folder.filesystem,
                 failure_config=FailureConfig(WORKER_FAILURES, controller_failure_limit=SCHEDULING_ATTEMPTS),

@@ -75,7 +75,7 @@ class Loader:
         ]
         # CPU workers reserve all the cores. Their decoding tasks are light and reserve none, so they cannot starve.
         decoders = self.placement.decoders // self.placement.workers
-        dataset = dataset_of(work, ordered=True).map_batches(
+        dataset = dataset_of(f"train-rank-{self.rank}", work, ordered=True).map_batches(
             _load,
             batch_size=None,
             batch_format="pandas",

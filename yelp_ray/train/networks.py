@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from yelp_ray.train.fit_head import DevResult, FittedProbe, StoredHeadFit, probe
 from yelp_ray.train.job import RunFiles, TrainingJob, make_job, run_files
 from yelp_ray.train.launch import train_with_progress
 from yelp_ray.train.pretrained import fetch_pretrained, frozen_network
+from yelp_ray.train.tracking import TrackedRun
 
 # Quantising and checking cost about as much as int8 saves on this many photos.
 MIN_PHOTOS_FOR_INT8 = 4_000
@@ -34,6 +36,7 @@ class NetworkMaker:
     store: Store
     data: TrainingData
     plan: Plan
+    tracked: TrackedRun = field(default_factory=TrackedRun)
     photos_scored: Counter[str] = field(default_factory=Counter)
     """The number of photos scored, by network id."""
     _probes: dict[tuple[object, ...], FittedProbe] = field(default_factory=dict)
@@ -110,12 +113,12 @@ class NetworkMaker:
     def _train_runs(self, recipe: Recipe) -> list[RunFiles]:
         runs = recipe.training_runs()
         files = [run_files(self.store, self.data, run) for run in runs]
-        unfinished = [run for run, its_files in zip(runs, files, strict=True) if not its_files.is_finished()]
+        unfinished = [number for number, its_files in enumerate(files) if not its_files.is_finished()]
         for its_files in files:
             self.store.mark_in_use(its_files.folder)
         # Prepare every job first, so that missing weights raise an error before any training starts.
-        for job in [self.job(recipe, run, self.plan.training()) for run in unfinished]:
-            train_with_progress(job)
+        for number, job in [(number, self.job(recipe, runs[number], self.plan.training())) for number in unfinished]:
+            train_with_progress(job, on_epoch=partial(self.tracked.log_epoch, run=number))
         return files
 
     def _exported(self, recipe: Recipe, files: list[RunFiles]) -> StoredNetwork:

@@ -1,5 +1,6 @@
 """Train: make the recipe's network, score the labelled photos with it, and fit the business head on those scores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -14,6 +15,7 @@ from yelp_ray.store.models import Model
 from yelp_ray.store.store import Store
 from yelp_ray.train.data import TrainingData
 from yelp_ray.train.networks import NetworkMaker
+from yelp_ray.train.tracking import tracked_run
 
 
 @dataclass
@@ -26,12 +28,22 @@ class Trained:
         return {"trained": self.is_new, "photos_scored": self.photos_scored}
 
 
-def train(store: Store, catalog: Catalog, recipe: Recipe, plan: Plan, also_score: pd.Index | None = None) -> Trained:
+def train(
+    store: Store,
+    catalog: Catalog,
+    recipe: Recipe,
+    plan: Plan,
+    trackers: Sequence[str],
+    also_score: pd.Index | None = None,
+) -> Trained:
     """Photos in `also_score` are scored with the labelled ones, so that the scoring actors start only once."""
     data = TrainingData.of(catalog)
     if data.is_too_small_to_fine_tune(recipe):
         say_fine_tuning_is_skipped(data, recipe)
-    trained = make_model(NetworkMaker(store, data, plan), data.feasible(recipe), also_score)
+    recipe = data.feasible(recipe)
+    with tracked_run(trackers, store.root, f"train-{data.model_id(recipe)}", recipe.model_dump(mode="json")) as tracked:
+        trained = make_model(NetworkMaker(store, data, plan, tracked), recipe, also_score)
+        tracked.log_model(trained.model)
     store.serve(trained.model, only_if_first=True)
     return trained
 

@@ -56,6 +56,10 @@ class Space:
                 space.ranges[key] = _read_range(f"{file}: {key}", values)
         return space
 
+    @property
+    def keys(self) -> set[str]:
+        return {*self.choices, *self.ranges, *self.post_training_choices}
+
     def trials(self, count: int) -> list[Settings]:
         """Evenly spread settings. A longer list starts with the shorter one, so a search can be extended."""
         from scipy.stats import qmc  # slow to import

@@ -1,6 +1,6 @@
 """Tune: search recipe keys on business-level dev F1, and make a model of the winner."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +15,10 @@ from yelp_ray.store.location import Location
 from yelp_ray.store.store import Store
 from yelp_ray.train.data import TrainingData
 from yelp_ray.train.job import run_files
+from yelp_ray.train.launch import prepare_cluster
 from yelp_ray.train.networks import NetworkMaker
 from yelp_ray.train.stage import Trained, make_model, say_fine_tuning_is_skipped
+from yelp_ray.train.tracking import tracked_run
 from yelp_ray.tune.space import Settings, Space
 from yelp_ray.tune.trials import Trial, run_trials
 
@@ -34,11 +36,27 @@ class Tuned:
 
 
 def tune(
-    store: Store, catalog: Catalog, recipe_with: Callable[[Settings], Recipe], space: Space, count: int, plan: Plan
+    store: Store,
+    catalog: Catalog,
+    recipe_with: Callable[[Settings], Recipe],
+    space: Space,
+    count: int,
+    plan: Plan,
+    trackers: Sequence[str],
 ) -> Tuned:
-    data, drawn, grid = TrainingData.of(catalog), space.trials(count), space.post_training_grid()
-    maker = NetworkMaker(store, data, plan)
-    folder = store.work_folder(f"tune-{short_id(data.run_id(recipe_with({}).training_runs()[0]), repr(space))}")
+    data, base = TrainingData.of(catalog), recipe_with({})
+    folder = store.work_folder(f"tune-{short_id(data.run_id(base.training_runs()[0]), repr(space))}")
+    fixed = {key: value for key, value in base.model_dump(mode="json").items() if key not in space.keys}
+    with tracked_run(trackers, store.root, folder.name, fixed) as tracked:
+        tuned = _search(NetworkMaker(store, data, plan, tracked), recipe_with, space, count, folder)
+        tracked.child(f"winner-{tuned.winner.model.id}", tuned.settings).log_model(tuned.winner.model)
+    return tuned
+
+
+def _search(
+    maker: NetworkMaker, recipe_with: Callable[[Settings], Recipe], space: Space, count: int, folder: Location
+) -> Tuned:
+    store, data, drawn, grid = maker.store, maker.data, space.trials(count), space.post_training_grid()
     if data.is_too_small_to_fine_tune(first := recipe_with(drawn[0])):
         say_fine_tuning_is_skipped(data, first)
 
@@ -48,10 +66,10 @@ def tune(
         # A trial trains only an ensemble's first run. The winner's other runs are trained afterwards.
         recipe = data.feasible(recipe_with(settings | grid[0])).first_run_alone()
         files = run_files(store, data, recipe.training_runs()[0])
-        trial = trials.setdefault(
-            files.folder.name, Trial(settings, recipe, files, folder / f"{files.folder.name}.json")
-        )
+        trials.setdefault(files.folder.name, Trial(settings, recipe, files, folder / f"{files.folder.name}.json"))
         store.mark_in_use(files.folder)
+    for trial in trials.values():
+        trial.tracked = maker.tracked.child(str(trial), trial.settings)
         trial.refresh()
     trials_run = _run_pending(maker, list(trials.values()), folder)
 
@@ -77,7 +95,7 @@ def _run_pending(maker: NetworkMaker, trials: list[Trial], folder: Location) -> 
         at_once, placement = maker.plan.trials(len(trained))
         jobs = [(trial, maker.job(trial.recipe, trial.recipe.training_runs()[0], placement)) for trial in trained]
         log.info("tune: %d of %d trials to run, %d at a time, each on %s", len(jobs), len(trials), at_once, placement)
-        placement.wait_for_room()
+        prepare_cluster(placement)
         run_trials(jobs, [trial for trial in trials if trial.status != "pending"], placement, at_once, folder)
     return len(pending)
 

@@ -1,7 +1,5 @@
 """Running trials under Ray Tune and ASHA. Each trial's state is saved as it changes, so a search resumes."""
 
-import logging
-import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -14,12 +12,16 @@ from ray.tune.schedulers import ASHAScheduler
 from yelp_ray.cluster.events import EventQueue, open_event_queue
 from yelp_ray.cluster.plan import Placement
 from yelp_ray.cluster.private_ray import environment
+from yelp_ray.cluster.session import quieten
 from yelp_ray.common.errors import DivergenceError, message_of
 from yelp_ray.common.progress import log, track
 from yelp_ray.recipes.schema import Recipe
 from yelp_ray.store.damage import read_card
 from yelp_ray.store.location import Location
 from yelp_ray.train.job import RunFiles, TrainingJob
+from yelp_ray.train.launch import dashboard_name, train_on_workers
+from yelp_ray.train.tracking import TrackedRun
+from yelp_ray.tune.space import Settings
 
 METRIC = "business_f1"
 HALVING = 2
@@ -43,7 +45,8 @@ class Trial:
     history: list[dict[str, Any]] = field(default_factory=list)
     kept_epoch: int | None = None
     head_f1: float | None = None
-    """Dev F1 under the business head. Only the best trial of each backbone gets one."""
+    """Dev F1 under the business head. Only the best trial of each backbone and image size gets one."""
+    tracked: TrackedRun = field(default_factory=TrackedRun)
 
     def refresh(self) -> None:
         if self.files.record.exists():
@@ -54,6 +57,8 @@ class Trial:
             # A finished trial whose weights `gc` has removed must be trained again.
             if saved["status"] != "finished":
                 self.status, self.history = saved["status"], saved["history"]
+        for metrics in self.history:
+            self.tracked.log_epoch(metrics)
 
     def save(self) -> None:
         self.state_file.write_json({"settings": self.settings, "status": self.status, "history": self.history})
@@ -75,21 +80,26 @@ class Trial:
         return ", ".join(f"{key}={value}" for key, value in self.settings.items())
 
 
+def _ours(rays_trial: Any, trials: list[Trial]) -> Trial:
+    return next(trial for trial in trials if trial.settings == rays_trial.config["settings"])
+
+
 class _Recorder(tune.Callback):
     def __init__(self, trials: list[Trial]) -> None:
         self._trials = trials
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **_: Any) -> None:
-        our_trial = self._trials[trial.config["number"]]
+        our_trial = _ours(trial, self._trials)
         if "failure" in result:
             our_trial.status = f"failed: {result['failure']}"
         elif "figures" in result:
             our_trial.history.append(result["figures"])
+            our_trial.tracked.log_epoch(result["figures"])
             log.info("tune: %s: epoch %d, dev F1 %.3f", our_trial, result["epoch"], result[METRIC])
         our_trial.save()
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        our_trial = self._trials[trial.config["number"]]
+        our_trial = _ours(trial, self._trials)
         our_trial.refresh()
         our_trial.status = "stopped" if our_trial.status == "pending" else our_trial.status
         our_trial.save()
@@ -97,7 +107,7 @@ class _Recorder(tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         """The failure is not saved, since the machine may be at fault. A resumed search runs the trial again."""
-        our_trial = self._trials[trial.config["number"]]
+        our_trial = _ours(trial, self._trials)
         our_trial.status = f"failed: {message_of(trial.get_error()).strip().splitlines()[-1]}"
         log.warning("tune: %s: %s", our_trial, our_trial.status)
 
@@ -105,24 +115,27 @@ class _Recorder(tune.Callback):
 def run_trials(
     pending: list[tuple[Trial, TrainingJob]], ended: list[Trial], placement: Placement, at_once: int, folder: Location
 ) -> None:
-    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    quieten("ray.tune")
     trials, jobs = map(list, zip(*pending, strict=True))
     is_single_worker = placement.workers == 1
     # A multi-worker trial only drives its workers. If it reserved a CPU, they could wait for that CPU for ever.
     resources = placement.resources if is_single_worker else {"memory": 1 << 20}
     with open_event_queue() as events, environment(_TUNE_ENVIRONMENT):
-        trainable = tune.with_parameters(_run_trial, jobs=[ray.put(job) for job in jobs], events=events)
+        stored = [(trial.settings, ray.put(job)) for trial, job in pending]
+        trainable = tune.with_parameters(_run_trial, jobs=stored, events=events)
         tuner = tune.Tuner(
             tune.with_resources(trainable, tune.PlacementGroupFactory([resources])),
-            param_space={"number": tune.grid_search(list(range(len(jobs))))},
+            param_space={"settings": tune.grid_search([trial.settings for trial in trials])},
             tune_config=tune.TuneConfig(
                 scheduler=_ResumingScheduler(jobs, trials, ended),
                 max_concurrent_trials=at_once,
+                trial_name_creator=lambda trial: str(_ours(trial, trials)),
+                trial_dirname_creator=lambda trial: trial.trial_id,
                 # Reuse saves importing torch again, but a multi-worker trial must exit to stop its workers at once.
                 reuse_actors=is_single_worker,
             ),
             run_config=tune.RunConfig(
-                name=f"ray-{uuid.uuid4().hex[:8]}",
+                name=dashboard_name("tune", jobs[0].training.backbone[0]),
                 storage_path=folder.path,
                 storage_filesystem=folder.filesystem,
                 failure_config=tune.FailureConfig(TRIAL_FAILURES),
@@ -144,12 +157,12 @@ class _ResumingScheduler(ASHAScheduler):
         # A probe does not depend on the learning rate, so with enough epochs ASHA's first cut comes one epoch later.
         grace = 2 if epochs > 2 and any(job.training.stages[0].probe for job in jobs) else 1
         super().__init__("epoch", METRIC, "max", max_t=epochs + 1, grace_period=grace, reduction_factor=HALVING)
-        self._histories = [list(trial.history) for trial in pending]
+        self._histories = [(trial.settings, list(trial.history)) for trial in pending]
         for number, trial in enumerate(ended):
             self._add(SimpleNamespace(trial_id=f"ended-{number}"), trial.history)
 
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
-        self._add(trial, self._histories[trial.config["number"]])
+        self._add(trial, next(history for settings, history in self._histories if settings == trial.config["settings"]))
 
     def _add(self, trial: Any, history: list[dict[str, Any]]) -> None:
         super().on_trial_add(None, trial)
@@ -157,8 +170,8 @@ class _ResumingScheduler(ASHAScheduler):
             self.on_trial_result(None, trial, figures)
 
 
-def _run_trial(config: dict[str, int], jobs: list[ray.ObjectRef], events: EventQueue) -> None:
-    job: TrainingJob = ray.get(jobs[config["number"]])
+def _run_trial(config: dict[str, Any], jobs: list[tuple[Settings, ray.ObjectRef]], events: EventQueue) -> None:
+    job: TrainingJob = ray.get(next(job for settings, job in jobs if settings == config["settings"]))
     try:
         for figures in _epochs(job, events):
             tune.report({"epoch": figures["epoch"], METRIC: figures[METRIC], "figures": figures})
@@ -172,8 +185,6 @@ def _epochs(job: TrainingJob, events: EventQueue) -> Iterator[dict[str, Any]]:
 
         yield from Loop(job, rank=0, on_photos=events.put).run()
         return
-
-    from yelp_ray.train.launch import train_on_workers
 
     for event in train_on_workers(job):
         if isinstance(event, int):

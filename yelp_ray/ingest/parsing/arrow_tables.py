@@ -1,6 +1,7 @@
 """Parquet files, folders of them, and Delta tables, each as its own library sees it."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from deltalake.exceptions import DeltaError
 from yelp_ray.common.errors import InputError
 from yelp_ray.store.location import Location
 
-PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+PARQUET_SUFFIX = r"parq|pq|parquet(?:\.(?:gzip|gz|snappy|zstd?|br|lz4))?"
 DELTA_LOG = "_delta_log"
 
 
@@ -72,7 +73,7 @@ class Part:
 
 def is_parquet(file: Location) -> bool:
     """Hive gives its files no suffix."""
-    if file.name.lower().endswith(PARQUET_SUFFIXES):
+    if re.search(rf"\.(?:{PARQUET_SUFFIX})$", file.name.lower()):
         return True
     if "." in file.name or not file.info().is_file:
         return False

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Container, Iterable
 from itertools import pairwise
@@ -16,7 +17,7 @@ _BRACKETS = ("[]", "{}", "()")
 def label_key(name: str) -> str:
     """Case, spacing and a number's form make no difference."""
     number = re.fullmatch(r"0*([0-9]+)(?:\.0+)?", name)
-    return number[1] if number else plain_name(name)
+    return number[1] if number else plain_name(unicodedata.normalize("NFC", name))
 
 
 class LabelSets:
@@ -67,11 +68,11 @@ class LabelSets:
     def _joined_labels(self) -> dict[str, str]:
         """A cell without a separator that holds another label and more, as if a separator had been forgotten."""
         labels = {label for row in self.sets.values() for label in row}
-        confirmed = {label for cell, row in self.sets.items() if row != [cell] for label in row}
+        is_marked = {cell: bool(re.search(r"""[,;|\n'"]""", cell)) for cell in self.sets}
+        confirmed = {label for cell, row in self.sets.items() if is_marked[cell] for label in row}
+        doubtful = {one for one in labels - confirmed if " " in one and labels.intersection(one.split())}
         return {
-            cell: cell
-            for cell in self.sets.keys() & labels - confirmed
-            if " " in cell and not self._is_plain(cell) and labels.intersection(cell.split())
+            cell: row[0] for cell, row in self.sets.items() if row and row[0] in doubtful and not self._is_plain(row[0])
         }
 
 

@@ -18,6 +18,7 @@ from yelp_ray.store.location import Location
 MAX_LABELS = 500
 
 _UNKNOWN = ["", "?", "na", "n/a", "nan", "none", "null", "unknown"]
+_DATE = re.compile(r"\d+([-/.])\d+\1\d+(?: [\d:]+)?|\d+-(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)")
 _ANSWERS = (
     dict.fromkeys(["1", "true", "t", "yes", "y", "x"], 1.0)
     | dict.fromkeys(["0", "false", "f", "no", "n"], 0.0)
@@ -75,6 +76,11 @@ def _names_in(file: Location, words: Iterable[str], expect_yelp: bool) -> Sequen
     return [key if key.isdecimal() else spellings[key] for key in in_order]
 
 
+def _is_filler(label: str) -> bool:
+    """What people and spreadsheets put where they have nothing to say: NA, a dash, #N/A, #REF!."""
+    return label.lower() in _UNKNOWN or bool(re.fullmatch(r"[-\u2013\u2014.?]+|#[A-Z/0]+[!?]?", label))
+
+
 def _from_sets(
     file: Location, table: pd.DataFrame, names: Sequence[str] | None, expect_yelp: bool, familiar: Sequence[str]
 ) -> pd.DataFrame:
@@ -98,13 +104,13 @@ def _from_sets(
     refuse(
         {
             cell: cell
-            for cell in sets
-            if cell and np.isnan(_ANSWERS.get(cell.lower(), 0)) and label_key(cell) not in known
+            for cell, labels in sets.items()
+            if any(_is_filler(one) and label_key(one) not in known for one in labels)
         },
         "{labels!r} may mean that no label applies, or that they are unknown. Leave the cell empty, or remove the row",
     )
     refuse(
-        {cell: cell for cell in sets if re.match(r"\d{4}-\d\d-\d\d", cell)},
+        {cell: cell for cell in sets if _DATE.fullmatch(cell) and label_key(cell) not in known},
         "{labels!r} is a date, as a spreadsheet makes of '1-2'. Format the column as text, and type it again",
     )
     names = names or _names_in(file, (label for labels in sets.values() for label in labels), expect_yelp)

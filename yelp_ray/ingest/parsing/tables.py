@@ -14,7 +14,7 @@ from yelp_ray.common.errors import InputError, MissingHeaderError
 from yelp_ray.common.text import decode_text
 from yelp_ray.ingest.parsing import columns
 from yelp_ray.ingest.parsing.archives import ARCHIVE_SUFFIXES, read_members
-from yelp_ray.ingest.parsing.arrow_tables import Part, can_be_text, is_parquet, parts_of
+from yelp_ray.ingest.parsing.arrow_tables import PARQUET_SUFFIX, Part, can_be_text, is_parquet, parts_of
 from yelp_ray.ingest.parsing.columns import check_size, refuse_rows, roles_of
 from yelp_ray.ingest.parsing.csv_tables import read_csv
 from yelp_ray.ingest.parsing.json_lines import read_json_lines
@@ -60,7 +60,7 @@ def read_table(
 
 def table_stem(name: str) -> str | None:
     """`photos` for Photos.csv.gz. None for what is no table, such as a hidden file or Excel's lock file."""
-    suffix = r"parquet|parq|pq|xlsx|[ct]sv(?:\.gz|\.zip)?|(?:jsonl|ndjson)(?:\.gz)?"
+    suffix = rf"{PARQUET_SUFFIX}|xlsx|[ct]sv(?:\.gz|\.zip)?|(?:jsonl|ndjson)(?:\.gz)?"
     match = re.fullmatch(rf"([^._~].*?)\.(?:{suffix})", name.lower())
     return match[1] if match else None
 

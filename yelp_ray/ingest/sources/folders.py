@@ -33,7 +33,8 @@ def read_folders(root: Location, labels: Location | None, options: ReadOptions) 
         for path, rule in listing.ignored.items()
     }
     if wrapper := _wrapper_of(root, inside["path"]):
-        source = read_folders(root / wrapper, labels, options)
+        beside = [path for path in ignored if path.count("/") == 1 and table_stem(path) == f"{wrapper.lower()}/labels"]
+        source = read_folders(root / wrapper, labels or (root / beside[0] if beside else None), options)
         others = dict.fromkeys(files["path"], OUTSIDE) | ignored
         source.ignored |= {
             f"{root}/{path}": rule for path, rule in others.items() if not path.startswith(f"{wrapper}/")
@@ -42,7 +43,7 @@ def read_folders(root: Location, labels: Location | None, options: ReadOptions) 
 
     # The store often lies beside the businesses. Unlike a business with a file of that name, it has no photo files.
     owners = _top_folder(inside["path"])
-    stores = {name for name in listing.folders - set(owners) if f"{name}/{STORE_CARD}" in ignored}
+    stores = {path.partition("/")[0] for path in ignored if path.endswith(f"/{STORE_CARD}")} - set(owners)
     ignored = {path: rule for path, rule in ignored.items() if path.partition("/")[0] not in stores}
     ignored |= dict.fromkeys(stores, STORE) | dict.fromkeys(files["path"].drop(inside.index), OUTSIDE)
     links = inside[["photo_id", "file"]].assign(business_id=_as_typed(owners))
@@ -54,7 +55,7 @@ def read_folders(root: Location, labels: Location | None, options: ReadOptions) 
 def _wrapper_of(root: Location, paths: pd.Series) -> str | None:
     """The folder that holds the businesses, if they are one level down."""
     owners = _top_folder(paths)
-    largest = str(owners.mode()[0])
+    largest = str(max(owners.mode(), key=lambda name: name.lower() in WRAPPERS))
     below, strays = paths[owners == largest].str.removeprefix(f"{largest}/"), (owners != largest).sum()
     is_nested, is_named = below.str.contains("/").mean() > 0.5, largest.lower() in WRAPPERS
     if is_named and is_nested and strays <= max(MAX_STRAYS, (1 - WRAPPER_SHARE) * len(paths)):

@@ -65,6 +65,14 @@ def read_photo_file(file: Location) -> bytes:
         raise PassingFailure(MISSING) from None
     except PermissionError:
         raise PassingFailure("permission denied") from None
+    except OSError as error:  # Arrow has no type for these answers of a bucket
+        for sign, reason in {
+            "ACCESS_DENIED": "permission denied",
+            "not valid for the object's": "archived, so restore it",
+        }.items():
+            if sign in str(error):
+                raise PassingFailure(reason) from None
+        raise
 
 
 def photos_in_archive(archive: Location, wanted: Iterable[str]) -> Iterator[tuple[str, bytes]]:

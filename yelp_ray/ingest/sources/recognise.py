@@ -119,6 +119,7 @@ def _photo_table(data: Location, tables: list[Location], options: ReadOptions) -
         return data
     if sum(not entry.is_file for entry in data.entries()) > 1:
         return None
+    tables = [table for table in tables if not table.name.lower().endswith(".xlsx")]  # more often someone's notes
     # Beside a single folder, a table that is no submission is likely the photos' own, with columns that need naming.
     return next(
         (one for one in tables if one != options.labels and not has_columns(one, "business_id", "labels")), None

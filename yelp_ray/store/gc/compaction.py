@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from yelp_ray.store import schemas
-from yelp_ray.store.jpeg_metadata import without_metadata
+from yelp_ray.store.jpeg.metadata import without_metadata
 from yelp_ray.store.photos import stored_byte_ranges
 from yelp_ray.store.table import DataFile, Table, read_file, write_file
 

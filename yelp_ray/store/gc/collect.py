@@ -16,8 +16,8 @@ from yelp_ray.common.errors import ConflictError, DamagedStoreError
 from yelp_ray.common.lookup import is_among
 from yelp_ray.common.progress import log
 from yelp_ray.store import schemas
-from yelp_ray.store.audit import check_store
-from yelp_ray.store.compaction import plan_compaction
+from yelp_ray.store.gc.audit import check_store
+from yelp_ray.store.gc.compaction import plan_compaction
 from yelp_ray.store.location import Location
 from yelp_ray.store.models import StoredNetwork
 from yelp_ray.store.store import IN_USE_MARK, Store
@@ -26,7 +26,8 @@ from yelp_ray.store.table import Table
 # Only what has a name that the product gives is ever deleted.
 _OUR_FOLDER = re.compile(r"(?:run-|network-|tune-)?[0-9a-f]{12}")
 _OUR_FILE = re.compile(
-    r"part-[0-9a-f]{32}\.parquet|\.[0-9a-f]{32}\.partial|_delta_log/[^/]+|ray-[0-9a-f]{8}/.+|openvino\.(?:xml|bin)"
+    r"part-[0-9a-f]{32}\.parquet|\.[0-9a-f]{32}\.partial|_delta_log/[^/]+|openvino\.(?:xml|bin)"
+    r"|(?:ray|yelp-ray-[\w.-]+)-[0-9a-f]{8}/.+"
     rf"|(?:checkpoint|kept|network)\.safetensors|(?:run|member|network|(?:run-)?[0-9a-f]{{12}})\.json|{IN_USE_MARK}"
 )
 

@@ -1,0 +1,1 @@
+"""Reclaiming space. Start at `collect.py`."""

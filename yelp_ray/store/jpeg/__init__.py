@@ -1,0 +1,1 @@
+"""The bytes of stored JPEGs: where they lie in a file, and what is taken out of them."""
