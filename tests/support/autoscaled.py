@@ -56,8 +56,9 @@ def watched(job):
 
 class Cluster(AutoscalingCluster):
     def _generate_config(self, head_resources, worker_node_types, **_):
-        """Ray's own starts from an example file that its wheel lacks."""
-        provider = {"type": "fake_multinode", "use_node_id_as_ip": True, "disable_node_updaters": True}
+        """By its own name, Ray's provider of local nodes needs an example file that the wheel lacks."""
+        module = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
+        provider = {"type": "external", "module": module, "use_node_id_as_ip": True, "disable_node_updaters": True}
         provider |= {"disable_launch_config_check": True, "launch_multiple": True, "head_node_id": FAKE_HEAD_NODE_ID}
         head = {"resources": head_resources, "node_config": {}, "max_workers": 0}
         commands = ["initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray"]
