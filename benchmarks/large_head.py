@@ -34,7 +34,7 @@ def made_up_data(store: Store, businesses: int) -> tuple[TrainingData, np.ndarra
     owners = np.repeat(np.arange(businesses), rng.geometric(1 / MEAN_PHOTOS, businesses))
     pairs = pd.DataFrame({"business": owners, "photo": [f"{n:032x}" for n in range(len(owners))]})
     ids = truth.index.astype("str")
-    return TrainingData(truth.set_axis(ids), pairs, store.photos(), ids), answers
+    return TrainingData(truth.set_axis(ids), pairs, store.photos(), ids, {}, pairs[:0]), answers
 
 
 def write_embeddings(store: Store, businesses: int) -> None:

@@ -17,7 +17,7 @@ PACKAGE = Path(yelp_ray.__file__).parent
 DOCS = [PACKAGE.parent / "README.md", *(PACKAGE.parent / "docs").glob("*.md")]
 
 # A package may import those after it, and none before.
-ORDER = ["cli", "api", "nightly", "tune", "train", "report", "predict", "score", "ingest"]
+ORDER = ["cli", "api", "nightly", "tune", "train", "search", "report", "predict", "score", "text", "ingest"]
 ORDER += ["cluster", "recipes", "store", "vision", "business", "common"]
 BANNED = {
     "report": {"ray", "cluster"},

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from yelp_ray.api.labelling import load_model
     from yelp_ray.api.maintenance import gc, models, promote, status
     from yelp_ray.api.pipeline import demo, ingest, predict, rescore, run, score, train, tune
-    from yelp_ray.api.reports import explain, report
+    from yelp_ray.api.reports import explain, report, search
 
 _MODULES = {
     name: f"yelp_ray.api.{module}"
@@ -25,7 +25,7 @@ _MODULES = {
         "evaluation": ["evaluate"],
         "labelling": ["load_model"],
         "pipeline": ["demo", "ingest", "predict", "rescore", "run", "score", "train", "tune"],
-        "reports": ["explain", "report"],
+        "reports": ["explain", "report", "search"],
         "maintenance": ["gc", "models", "promote", "status"],
     }.items()
     for name in names

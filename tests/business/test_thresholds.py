@@ -47,3 +47,10 @@ def test_bagged_thresholds_find_each_labels_boundary():
     scores = np.random.default_rng(0).random((3000, 3))
     boundaries = [0.2, 0.5, 0.9]
     assert fit_thresholds(scores, 1.0 * (scores > boundaries), "bagged") == pytest.approx(boundaries, abs=0.01)
+
+
+def test_the_search_ends_when_scores_differ_in_their_last_bit():
+    lower = np.nextafter(0.5, 1)
+    scores = np.array([[0.9], [np.nextafter(lower, 1)], [lower], [0.1]])
+    thresholds = fit_thresholds(scores, np.array([[1.0], [1], [0], [0]]), "per_label")
+    assert 0.1 < thresholds[0] < 0.9

@@ -11,7 +11,7 @@ from helpers import FROZEN, jpeg, read_delta
 from source_forms import as_csv_of_paths, as_folders, rows_and_truth
 
 import yelp_ray
-from yelp_ray.cli.console import describe
+from yelp_ray.cli.console import as_text
 from yelp_ray.common.errors import InputError
 from yelp_ray.ingest import stage as ingesting
 
@@ -79,7 +79,7 @@ def test_a_source_of_the_same_size_that_has_other_businesses_is_refused(
     with pytest.raises(InputError, match=message):
         yelp_ray.rescore(data, frozen_store)
     assert set(frozen_store.rglob("*.parquet")) == files
-    assert "last night" in describe(status := yelp_ray.status(frozen_store)) and message in status.last_night["error"]
+    assert "last night" in as_text(status := yelp_ray.status(frozen_store)) and message in status.last_night["error"]
 
 
 def test_the_store_remembers_how_to_read_its_source_until_told_otherwise(frozen_store, export, tmp_path):
@@ -106,7 +106,7 @@ def test_labels_keep_their_positions_as_they_come_and_go(frozen_run, frozen_stor
     before, report = read_delta(frozen_store / "predictions"), (frozen_store / "report.html").read_bytes()
 
     night = yelp_ray.rescore(data, frozen_store)
-    assert night.labels_not_in_model == ["a_la_carte"] and "a_la_carte" in describe(night)
+    assert night.labels_not_in_model == ["a_la_carte"] and "a_la_carte" in as_text(night)
     candidate = yelp_ray.run(data, frozen_store, recipe="fast", settings=FROZEN, photo_budget=1)
     assert (frozen_store / "report.html").read_bytes() == report and Path(candidate.report).exists()
     yelp_ray.promote(candidate.model, frozen_store)

@@ -20,7 +20,10 @@ from yelp_ray.recipes.schema import Recipe
 from yelp_ray.report import stage as report_stage
 from yelp_ray.score import stage as score_stage
 from yelp_ray.store.location import Location, Uri
+from yelp_ray.store.store import Store
+from yelp_ray.text.descriptions import Describe
 from yelp_ray.train import stage as train_stage
+from yelp_ray.train.described import checked_descriptions
 from yelp_ray.train.tracking import Track, checked_trackers
 from yelp_ray.tune.space import DEFAULT_SPACE, Space
 
@@ -37,12 +40,17 @@ def ingest(data: Uri, store: Uri = defaults.STORE, **options: Unpack[IngestOptio
 @timed
 @session()
 def train(
-    store: Uri = defaults.STORE, *, recipe: Uri = "default", settings: Overrides = None, track: Track = None
+    store: Uri = defaults.STORE,
+    *,
+    recipe: Uri = "default",
+    settings: Overrides = None,
+    describe: Describe = None,
+    track: Track = None,
 ) -> Summary:
     """Train a model on the store's labelled businesses, unless this recipe already has on this data."""
     loaded, opened = load_recipe(os.fspath(recipe), settings), open_shared_store(store)
-    catalog = opened.catalog()
-    trained = train_stage.train(opened, catalog, loaded, make_plan(loaded), checked_trackers(track))
+    catalog, descriptions = opened.catalog(), checked_descriptions(opened, describe, loaded)
+    trained = train_stage.train(opened, catalog, loaded, make_plan(loaded), checked_trackers(track), descriptions)
     return Summary.of(opened.facts(catalog), opened.model_facts(trained.model, catalog), trained.facts())
 
 
@@ -110,6 +118,7 @@ def run(
     *,
     recipe: Uri = "default",
     settings: Overrides = None,
+    describe: Describe = None,
     output: Uri | None = None,
     photo_budget: int | None = None,
     track: Track = None,
@@ -118,11 +127,12 @@ def run(
     """Ingest, train, score, predict and report. What is done already is skipped, and the rest resumes."""
     loaded, trackers = load_recipe(os.fspath(recipe), settings), checked_trackers(track)
     plan, file = make_plan(loaded), checked_destination(output, store, data, options.get("labels"))
+    descriptions = checked_descriptions(Store.find(store), describe, loaded)
 
     ingested = ingest_stage.ingest(data, store, options)
     opened, catalog = ingested.store, ingested.catalog
     wanted = catalog.within(opened.photo_budget(photo_budget)).photos
-    trained = train_stage.train(opened, catalog, loaded, plan, trackers, also_score=wanted)
+    trained = train_stage.train(opened, catalog, loaded, plan, trackers, descriptions, also_score=wanted)
     budgeted = opened.budgeted(catalog, trained.model, photo_budget)
     scored = score_stage.score(opened, catalog.photo_table, budgeted.photos, trained.model.network, plan)
     predicted = predict_stage.predict(opened, budgeted, trained.model, scored.table, file)

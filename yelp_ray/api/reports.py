@@ -1,9 +1,12 @@
-"""The commands that write a page. They start no Ray."""
+"""The commands that show what a model makes of the photos. They start no Ray."""
 
 from yelp_ray.common import defaults
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.summary import Summary, timed
 from yelp_ray.report import stage
+from yelp_ray.search import outputs as search_outputs
+from yelp_ray.search import stage as search_stage
+from yelp_ray.search.stage import Query
 from yelp_ray.store.location import Location, Uri, require_lasting
 from yelp_ray.store.store import Store
 
@@ -31,6 +34,38 @@ def explain(
     page, explanation = stage.explain(opened, chosen, str(business_id), file)
     rows = [decision.as_row() for decision in explanation.label_decisions]
     return Summary(model=chosen.id, serving=opened.serving_id(), report=str(page), explanation=rows)
+
+
+@timed
+def search(
+    text: str | None = None,
+    store: Uri = defaults.STORE,
+    *,
+    label: str | None = None,
+    top: int | None = None,
+    business: str | None = None,
+    per_business: int | None = None,
+    model: str | None = None,
+    output: Uri | None = None,
+) -> Summary:
+    """Rank the scored photos by how well they fit `text`, or by how much they speak for `label`."""
+    query = Query(text, label, top, business, per_business)
+    is_page = output is not None and str(output).lower().endswith((".html", ".htm"))
+    file, opened = _page_file(output) if is_page else search_outputs.checked_table(output), Store.open(store)
+    chosen = opened.model(model)
+    catalog = opened.catalog().within(opened.last_budget_of(chosen))
+    matches = search_stage.search(opened, catalog, chosen, query)
+    if file and is_page:
+        search_outputs.write_contact_sheet(file, matches, query, catalog, chosen)
+    elif file:
+        search_outputs.write_table(file, matches)
+    return Summary(
+        model=chosen.id,
+        serving=opened.serving_id(),
+        matches=matches[search_outputs.COLUMNS].to_dict("records"),
+        output=str(file) if file else None,
+        output_rows=len(matches) if file else None,
+    )
 
 
 def _page_file(output: Uri | None) -> Location | None:

@@ -4,8 +4,6 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from yelp_ray.business.metrics import label_rates
-
 # All terms have one L2 penalty, so a larger scale means less shrinkage. Terms shared by all labels shrink least.
 _SHARED_SCALE = 4.0
 _LABEL_SLOPE_SCALE = 0.5
@@ -35,14 +33,17 @@ def slopes(photos: int, calibration: np.ndarray, halfway: np.ndarray) -> np.ndar
 
 
 def fit_calibration(
-    scores: np.ndarray, photos: np.ndarray, truth: np.ndarray, weights: np.ndarray
+    scores: np.ndarray, photos: np.ndarray, truth: np.ndarray, weights: np.ndarray, counts: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fit a logistic regression whose weights are a sum of few terms, so that a few hundred businesses suffice."""
+    """Fit a logistic regression whose weights are a sum of few terms, so that a few hundred businesses suffice.
+
+    `weights` weigh the rows in the loss, and `counts` (1 by default) in the labels' rates and correlations.
+    """
     # Slow to import, and not needed to predict.
     from scipy.optimize import OptimizeResult, minimize
     from scipy.sparse.linalg import LinearOperator
 
-    terms, labels = _terms(truth), truth.shape[1]
+    terms, labels = _terms(truth, np.ones(len(truth)) if counts is None else counts), truth.shape[1]
     cell_weights, targets = weights[:, None] * ~np.isnan(truth), np.nan_to_num(truth)
     terms_transposed = terms.T.tocsr()
 
@@ -77,11 +78,11 @@ def fit_calibration(
     return (terms_transposed @ fits[best].x).reshape(-1, labels), _HALFWAY_PHOTOS[best]
 
 
-def _terms(truth: np.ndarray) -> sparse.csr_array:
+def _terms(truth: np.ndarray, counts: np.ndarray) -> sparse.csr_array:
     """One row for each term, holding what it adds to the flattened weight matrix."""
-    labels, rates = truth.shape[1], label_rates(truth)
+    labels, rates = truth.shape[1], counts @ (truth == 1) / np.maximum(counts @ ~np.isnan(truth), 1)
     # The labels' first principal component. On Yelp it runs from lunch with children to a classy dinner.
-    main_axis = np.linalg.svd(np.nan_to_num(truth - rates), full_matrices=False).Vh[0]
+    main_axis = np.linalg.svd(np.sqrt(counts)[:, None] * np.nan_to_num(truth - rates), full_matrices=False).Vh[0]
     shared = _SHARED_SCALE * np.array([np.eye(labels).ravel(), np.outer(main_axis, main_axis).ravel()])
     each = np.arange(labels)
     per_label = sparse.csr_array(

@@ -19,12 +19,21 @@ class Split:
     dev: np.ndarray
     holdout: np.ndarray
 
+    @property
+    def is_large_enough(self) -> bool:
+        return all(getattr(self, name).sum() >= minimum for name, minimum in MIN_BUSINESSES.items())
+
+    def testing_only(self, businesses: np.ndarray) -> "Split":
+        """All others move to train."""
+        return Split(self.train | ~businesses, self.dev & businesses, self.holdout & businesses)
+
     def checked(self) -> "Split":
         for name, minimum in MIN_BUSINESSES.items():
             if (count := getattr(self, name).sum()) < minimum:
                 raise InputError(
                     f"{len(self.train)} businesses have labels and a readable photo, which leaves {count} for the "
-                    f"{name} split; it needs {minimum}. Add businesses, or change dev_share and holdout_share."
+                    f"{name} split; it needs {minimum}. Add businesses, change dev_share and holdout_share, "
+                    "or start from sentences with --describe."
                 )
         return self
 

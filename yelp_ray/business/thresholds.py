@@ -19,23 +19,27 @@ _TOLERANCE = 1e-9
 
 
 def fit_thresholds(
-    scores: np.ndarray, truth: np.ndarray, method: Method, groups: np.ndarray | None = None
+    scores: np.ndarray,
+    truth: np.ndarray,
+    method: Method,
+    groups: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """One threshold for each label. `scores` lie between 0 and 1."""
     if method == "half":
         return np.full(scores.shape[1], 0.5)
     search = _Search(scores, truth)
-    equal_weights = np.ones(len(scores))
+    weights = np.ones(len(scores)) if weights is None else weights
     if method == "single":
-        return search.single(equal_weights)
+        return search.single(weights)
     if method == "per_label":
-        return search.per_label(equal_weights)
+        return search.per_label(weights)
     rng = np.random.default_rng(0)
     resamples = np.clip(RESAMPLED_BUSINESSES // len(scores), 2, RESAMPLES)
     # Businesses of one group are resampled together.
     groups = np.arange(len(scores)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    weights = (rng.exponential(size=groups.max() + 1)[groups] for _ in range(resamples))
-    return np.mean(list(map(search.per_label, weights)), axis=0)
+    resampled = (weights * rng.exponential(size=groups.max() + 1)[groups] for _ in range(resamples))
+    return np.mean(list(map(search.per_label, resampled)), axis=0)
 
 
 class _Cuts:
@@ -51,11 +55,11 @@ class _Cuts:
         if edges[-2] <= 0:
             self._thresholds[-1] = -_TOLERANCE
 
-    def best(self, gains: np.ndarray) -> tuple[float, float]:
-        """The threshold that maximises the sum of `gains` over the scores above it, and that sum."""
+    def best(self, gains: np.ndarray) -> float:
+        """The threshold that maximises the sum of `gains` over the scores above it."""
         totals = np.concatenate([[0.0], np.cumsum(gains[self._order])])[self._passed]
         best = np.argmax(totals >= totals.max() - _TOLERANCE)
-        return self._thresholds[best], totals[best]
+        return self._thresholds[best]
 
 
 class _Search:
@@ -74,7 +78,7 @@ class _Search:
         self._shared_cuts = _Cuts(np.take_along_axis(self._scores, ranking, 1).ravel())
 
     def single(self, weights: np.ndarray) -> np.ndarray:
-        threshold, _ = self._shared_cuts.best((self._shared_gains * weights[:, None]).ravel())
+        threshold = self._shared_cuts.best((self._shared_gains * weights[:, None]).ravel())
         return np.full(self._scores.shape[1], threshold)
 
     def per_label(self, weights: np.ndarray) -> np.ndarray:
@@ -90,9 +94,10 @@ class _Search:
                 chosen = (scores > thresholds[label]) & known
                 hits, size = hits - (chosen & true), size - chosen
                 gains = weights * (f1_from_counts(hits + true, size + known) - f1_from_counts(hits, size))
-                threshold, total = cuts.best(gains)
-                if total > gains @ chosen + _TOLERANCE:
-                    thresholds[label], improved = threshold, True
-                    chosen = (scores > threshold) & known
+                threshold = cuts.best(gains)
+                # Between two adjacent floats the midpoint is one of them, so the gain is that of what it does choose.
+                moved = (scores > threshold) & known
+                if gains @ moved > gains @ chosen + _TOLERANCE:
+                    thresholds[label], improved, chosen = threshold, True, moved
                 hits, size = hits + (chosen & true), size + chosen
         return thresholds

@@ -11,12 +11,13 @@ from typing import Annotated, Any
 import typer
 
 import yelp_ray
-from yelp_ray.cli.console import describe, show_logs
+from yelp_ray.cli.console import as_text, show_logs
 from yelp_ray.cli.options import (
     Budget,
     Columns,
     Dashboard,
     Data,
+    Describe,
     Json,
     LabelNames,
     Model,
@@ -63,6 +64,7 @@ def run(
     store: Store = defaults.STORE,
     recipe: Recipe = "default",
     settings: Set = None,
+    describe: Describe = None,
     output: Output = None,
     photo_budget: Budget = None,
     track: Track = None,
@@ -94,6 +96,7 @@ def train(
     store: Store = defaults.STORE,
     recipe: Recipe = "default",
     settings: Set = None,
+    describe: Describe = None,
     track: Track = None,
     verbose: Verbose = False,
     dashboard: Dashboard = False,
@@ -163,6 +166,27 @@ def explain(
 ) -> None:
     """Show which photos gave a business its labels."""
     _call("explain", **locals())
+
+
+@app.command()
+def search(
+    text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="What the photos should show.")] = None,
+    store: Store = defaults.STORE,
+    label: Annotated[str | None, typer.Option(metavar="NAME", help="Rank by one of the model's labels.")] = None,
+    top: Annotated[
+        int | None,
+        typer.Option(metavar="N", help=f"The most photos to list: {defaults.MATCHES}, or all with --per-business."),
+    ] = None,
+    business: Annotated[str | None, typer.Option(metavar="ID", help="Search one business's photos.")] = None,
+    per_business: Annotated[int | None, typer.Option(metavar="N", help="The best N photos of each business.")] = None,
+    model: Model = None,
+    output: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A .csv, a .parquet or an .html contact sheet.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find the photos that best fit a sentence or a label."""
+    _call("search", **locals())
 
 
 @app.command()
@@ -247,7 +271,7 @@ def _call(command: str, as_json: bool, ingest_options: dict[str, Any] | None = N
     except KeyboardInterrupt:
         print("Interrupted. Run the same command again to resume.", file=sys.stderr)
         raise typer.Exit(1) from None
-    print(json.dumps(summary.as_dict()) if as_json else describe(summary))
+    print(json.dumps(summary.as_dict()) if as_json else as_text(summary))
     garbage.freeze()  # at exit, Python would spend a second on collecting what torch and Ray have made
 
 

@@ -27,7 +27,7 @@ def show_logs() -> None:
     log.setLevel(logging.INFO)
 
 
-def describe(summary: Summary) -> str:
+def as_text(summary: Summary) -> str:
     lines = "\n".join(f"{topic:<12} {text}" for topic, text in _lines(summary))
     return "\n\n".join(filter(None, [*map(_table, _tables(summary)), lines]))
 
@@ -56,7 +56,7 @@ def _assignments(settings: dict[str, Any]) -> str:
 
 
 def _tables(summary: Summary) -> Iterator[list[dict[str, Any]]]:
-    yield from filter(None, (summary.leaderboard, summary.models, summary.chores, summary.explanation))
+    yield from filter(None, (summary.leaderboard, summary.models, summary.chores, summary.explanation, summary.matches))
     if summary.labels:
         yield [{"label": label, **figures} for label, figures in summary.labels.items()]
 
@@ -108,6 +108,8 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
             f"{summary.mean_f1:.3f} (95% interval {summary.interval[0]:.3f} to {summary.interval[1]:.3f}, "
             f"{summary.holdout_businesses:,} businesses); the best constant answer has {summary.constant_f1:.3f}",
         )
+    if summary.unvalidated:
+        yield "unvalidated", f"too few answers to check, so no F1 covers: {', '.join(summary.unvalidated)}"
     if summary.labels_not_in_model:
         names = ", ".join(summary.labels_not_in_model)
         yield "not learnt", f"the source has labels that this model lacks: {names}. To add them, train and promote"
@@ -126,7 +128,10 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
             yield "", f"the predictions before were those of model {previous}"
         yield "record", f"{summary.record}"
     if summary.output:
-        yield "output", f"{summary.output} ({summary.output_rows:,} businesses)"
+        yield (
+            "output",
+            f"{summary.output} ({summary.output_rows:,} {'businesses' if summary.matches is None else 'photos'})",
+        )
     if summary.report:
         yield "report", summary.report
     if summary.predictions_current is False:

@@ -15,7 +15,15 @@ Data = Annotated[
     ),
 ]
 Store = Annotated[str, typer.Option(metavar="URI", help="The store: a folder or an s3:// prefix.")]
-Recipe = Annotated[str, typer.Option(metavar="NAME_OR_FILE", help="default, fast, paper, progressive or a YAML file.")]
+Recipe = Annotated[
+    str, typer.Option(metavar="NAME_OR_FILE", help="default, accurate, fast, paper, progressive or a YAML file.")
+]
+Describe = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="yelp|LABEL=SENTENCE|FILE", help="Labels from sentences. Repeatable, and remembered by the store."
+    ),
+]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a recipe key. Repeatable.")]
 Model = Annotated[str | None, typer.Option(metavar="ID", help="The model to use, if not the one that serves.")]
 Output = Annotated[

@@ -18,3 +18,9 @@ YELP_LABELS = (
     "ambience_is_classy",
     "good_for_kids",
 )
+
+CLIP_RESNET, SIGLIP = "resnet50_clip.openai", "vit_base_patch16_siglip_224.v2_webli"
+# The backbones that are half of an image-and-text model, with the hub's repository of the whole.
+OPEN_CLIP_REPOSITORIES = {CLIP_RESNET: "timm/resnet50_clip.openai", SIGLIP: "timm/ViT-B-16-SigLIP2"}
+
+MATCHES = 20

@@ -42,6 +42,7 @@ class Summary:
     interval: list[float] | None = None
     constant_f1: float | None = None
     holdout_businesses: int | None = None
+    unvalidated: list[str] | None = None
     labels_not_in_model: list[str] | None = None
 
     predictions: str | None = None
@@ -50,6 +51,7 @@ class Summary:
     output_rows: int | None = None
     report: str | None = None
     explanation: list[dict[str, Any]] | None = None
+    matches: list[dict[str, Any]] | None = None
 
     leaderboard: list[dict[str, Any]] | None = None
     trials_run: int | None = None

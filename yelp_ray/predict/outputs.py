@@ -36,6 +36,9 @@ def write_output(file: Location, predictions: pa.Table, labels: list[str], is_la
     rows = predictions.to_pandas()
     positions = predictions["label_names"][0].as_py() or labels  # format 1 has the model's order
     probabilities = pd.DataFrame(rows["probabilities"].to_list(), columns=positions, dtype=float)[labels]
+    probabilities = probabilities.rename(
+        columns={label: f"{label} (unvalidated)" for label in predictions["unvalidated"][0].as_py() or ()}
+    )
     # A name that could be misread between semicolons goes into a JSON list.
     are_plain = all(re.fullmatch(r"\w[\w -]*", label) for label in labels)
     joined = rows["labels"].map("; ".join if are_plain else lambda row: json.dumps(list(row), ensure_ascii=False))
@@ -53,13 +56,11 @@ def write_label_sets(file: Location, decisions: pd.DataFrame) -> None:
     writer.writerow(CSV_HEADER)
     for business_id, row in zip(decisions.index, decisions.to_numpy(bool), strict=True):
         labels = names[row].tolist()
-        writer.writerow(
-            [_inert(business_id), " ".join(labels) if are_words else json.dumps(labels, ensure_ascii=False)]
-        )
+        writer.writerow([inert(business_id), " ".join(labels) if are_words else json.dumps(labels, ensure_ascii=False)])
     file.write_bytes(text.getvalue().encode())
 
 
-def _inert(business_id: str) -> str:
+def inert(business_id: str) -> str:
     """A spreadsheet must not run an id. One like Yelp's `-J_Nt` can run nothing, and must still match its source."""
     could_run = re.match(FORMULA_START, business_id) and not re.fullmatch(r"[\w-]+", business_id)
     return f"'{business_id}" if could_run else business_id

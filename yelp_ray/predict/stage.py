@@ -79,6 +79,7 @@ def _rows(catalog: Catalog, model: Model, scores: Table, positions: list[str]) -
         "fallback": photos == 0,
         "model": [model.id] * len(photos),
         "label_names": [positions] * len(photos),
+        "unvalidated": [model.unvalidated] * len(photos),
     }
     return pa.table(columns, schema=schemas.PREDICTIONS)
 

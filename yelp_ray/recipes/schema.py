@@ -16,7 +16,7 @@ from pydantic import (
 
 from yelp_ray.business.head import Pooling
 from yelp_ray.business.thresholds import Method
-from yelp_ray.common.defaults import MAX_STORED_SIDE
+from yelp_ray.common.defaults import MAX_STORED_SIDE, SIGLIP
 from yelp_ray.common.progress import log
 
 ImageSize = Annotated[int, Field(ge=32, le=MAX_STORED_SIDE)]
@@ -34,6 +34,7 @@ BACKBONE_NAMES = {
     "resnet34": "resnet34",
     "resnet50": "resnet50",
     "resnet101": "resnet101",
+    "siglip2": SIGLIP,
     "resnext50": "resnext50_32x4d",
 }
 

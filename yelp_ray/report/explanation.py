@@ -75,9 +75,7 @@ class Explanation:
 
 
 def explain_business(store: Store, catalog: Catalog, model: Model, business_id: str) -> Explanation:
-    if business_id not in catalog.truth.index:
-        raise InputError(f"{store.root} has no business {business_id!r}. Ids are text, so 04944 is not 4944.")
-    business, scores = catalog.truth.index.get_loc(business_id), store.scores(model.network.id)
+    business, scores = catalog.row_of(business_id), store.scores(model.network.id)
     photos = pd.Index(catalog.pairs.loc[catalog.pairs["business"] == business, "photo"])
     if len(absent_from(scores, photos)):
         raise InputError(f"Its photos are not scored yet. Run `yelp-ray score --model {model.id}`, then `predict`.")
@@ -124,6 +122,7 @@ def _weigh(scores: Table, catalog: Catalog, model: Model, businesses: np.ndarray
     links = links.filter(is_among(links["photo"], pairs["photo"])).to_pylist()
     photo_ids = {(link["business_id"], link["photo"]): link["photo_id"] for link in reversed(links)}
     truths = catalog.truth.iloc[businesses].reindex(columns=model.labels)
+    is_validated = ~truths.columns.isin(model.unvalidated)
 
     explanations = []
     for business, (business_id, truth) in zip(businesses, truths.iterrows(), strict=True):
@@ -142,7 +141,8 @@ def _weigh(scores: Table, catalog: Catalog, model: Model, businesses: np.ndarray
             )
             for n, label in enumerate(model.labels)
         ]
-        f1 = float(f1_per_business(decisions[None], truth.to_numpy()[None])[0]) if truth.notna().any() else None
+        checked = truth.where(is_validated)
+        f1 = float(f1_per_business(decisions[None], checked.to_numpy()[None])[0]) if checked.notna().any() else None
         explanations.append(Explanation(str(business_id), len(photos), f1, label_decisions))
     return explanations
 

@@ -18,7 +18,8 @@ def training_facts(model: Model, models: list[Model]) -> dict[str, Any]:
         if one.labels == model.labels:
             networks.setdefault(one.card["network"], one)
     runs = [{"model": one.id, **member} for one in networks.values() for member in one.network.card["members"]]
-    runs = runs[:MAX_CURVES]
+    if not (runs := [run for run in runs if run["history"]][:MAX_CURVES]):
+        return {"runs": [], "charts": []}
     epochs: dict[float, str] = {n: str(n) for n in range(1, max(len(run["history"]) for run in runs) + 1)}
 
     def chart(title: str, *keys: str) -> Chart:
@@ -44,7 +45,8 @@ def training_facts(model: Model, models: list[Model]) -> dict[str, Any]:
 
 
 def quality_charts(model: Model) -> list[Chart]:
-    holdout = model.card["holdout"]
+    if not (holdout := model.card["holdout"]):
+        return []
     sizes = {math.log2(size["photos"]): size for size in holdout["by_photos"]}
     by_photos = [Line([(x, size["mean_f1"]) for x, size in sizes.items()])]
     intervals = {

@@ -82,6 +82,8 @@ def _split(catalog: Catalog, model: Model | None) -> Split:
     is_by_id = model is not None and model.card["format"] == 1  # which knew nothing of chains
     ids = catalog.truth.index if is_by_id else catalog.truth.index[catalog.labelled_pairs[1]]
     split = split_businesses(ids, recipe["dev_share"], recipe["holdout_share"], recipe["fold"])
+    if model and not model.card["holdout"]:
+        split = split.testing_only(np.zeros(len(ids), bool))
     return Split(*np.logical_and([split.train, split.dev, split.holdout], catalog.labelled))
 
 

@@ -21,6 +21,8 @@ class StoreCard:
     """Every file that was given as `--labels`, so that `--output` never replaces one."""
     label_positions: list[str] = field(default_factory=list)
     """The labels in the order of the published `probabilities`. The list only grows."""
+    descriptions: dict[str, Any] = field(default_factory=dict)
+    """The sentences that `--describe` gave for each label."""
     last_writes: dict[str, int] = field(default_factory=dict)
     """For the tables that nothing else points to, so that a lost commit does not go unseen."""
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from yelp_ray.business.chains import find_chains
+from yelp_ray.common.errors import InputError
 from yelp_ray.common.lookup import positions
 from yelp_ray.store import schemas
 from yelp_ray.store.damage import damaged
@@ -77,6 +78,11 @@ class Catalog:
         rows = self.businesses.read()
         labels = [dict(pairs or ()) for pairs in rows["labels"].to_pylist()]
         return pd.DataFrame(labels, index=pd.Index(rows["business_id"].to_pandas()), dtype=np.float32)
+
+    def row_of(self, business_id: str) -> int:
+        if business_id not in self.truth.index:
+            raise InputError(f"The store has no business {business_id!r}. Ids are text, so 04944 is not 4944.")
+        return self.truth.index.get_loc(business_id)
 
     @property
     def is_synthetic(self) -> bool:

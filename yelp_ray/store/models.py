@@ -135,6 +135,11 @@ class Model:
         return self.card["labels"]
 
     @property
+    def unvalidated(self) -> list[str]:
+        """The labels that had too few answers to check. No F1 covers them."""
+        return self.card.get("unvalidated", [])
+
+    @property
     def training_id(self) -> str:
         """Names the recipe's training and scoring keys and the data. In format 1, that was the network's id too."""
         return self.card.get("training", self.card["network"])
@@ -174,7 +179,8 @@ class Model:
         }
 
     def holdout_facts(self) -> Facts:
-        holdout = self.card["holdout"]
+        if not (holdout := self.card["holdout"]):
+            return dict.fromkeys(("mean_f1", "interval", "constant_f1", "holdout_businesses"))
         return {
             "mean_f1": holdout["mean_f1"],
             "interval": holdout["interval"],

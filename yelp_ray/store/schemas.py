@@ -39,6 +39,7 @@ PREDICTIONS = pa.schema(
         "fallback": pa.bool_(),
         "model": _TEXT,
         "label_names": _list_of(_TEXT),  # of each position in `probabilities`
+        "unvalidated": _list_of(_TEXT),  # the model's labels that had too few answers to check
     }
 )
 

@@ -90,6 +90,7 @@ class Store:
             "model": model.id,
             "serving": self.serving_id(),
             "labels_not_in_model": [label for label in catalog.truth.columns if label not in model.labels] or None,
+            "unvalidated": model.unvalidated or None,
             **model.holdout_facts(),
         }
 

@@ -8,16 +8,22 @@ import pandas as pd
 
 from yelp_ray.business.pooling import draw_rank
 from yelp_ray.business.split import Split, split_businesses
+from yelp_ray.common.defaults import YELP_LABELS
 from yelp_ray.common.errors import InputError
-from yelp_ray.common.hashing import content_hash, short_id
+from yelp_ray.common.hashing import content_hash, short_id, uniform
+from yelp_ray.ingest.parsing.label_sets import label_key
 from yelp_ray.recipes.schema import Deciding, Recipe, Scoring, Training
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
 from yelp_ray.store.photos import locate_jpegs
 from yelp_ray.store.table import Table
+from yelp_ray.text.descriptions import Descriptions
 
 # Raising it would give every recipe a new model.
 NAMING_VERSION = 1
+# A described label with fewer held-out answers is unvalidated.
+MIN_HELD_OUT_ANSWERS = 10
+REFERENCE_BUSINESSES, REFERENCE_PHOTOS_EACH = 2_000, 32
 
 
 @dataclass
@@ -30,28 +36,60 @@ class TrainingData:
     photo_table: Table
     anchors: pd.Index
     """For each business, the id that places it in the split. Businesses that share photos have the same one."""
+    descriptions: Descriptions
+    reference: pd.DataFrame
+    """Like `pairs`, for a sample of all businesses, with labels or without. Empty if no label is described."""
     _samples: dict[int, "TrainingData"] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, catalog: Catalog) -> "TrainingData":
+    def of(cls, catalog: Catalog, descriptions: Descriptions | None = None) -> "TrainingData":
         pairs, anchors = catalog.labelled_pairs
-        if pairs.empty:
-            raise InputError("No business in the store has both labels and a photo. Ingest DATA with --labels FILE.")
+        if catalog.pairs.empty or (pairs.empty and not descriptions):
+            raise InputError(
+                "No business in the store has both labels and a photo. Ingest DATA with --labels FILE, or start from "
+                'sentences: --describe yelp, or --describe serves_pizza="a photo of pizza".'
+            )
         rows, business = np.unique(pairs["business"], return_inverse=True)
         pairs = pairs.assign(business=business).reset_index(drop=True)
-        return cls(catalog.truth.iloc[rows], pairs, catalog.photo_table, catalog.truth.index[anchors[rows]])
+        spelling = {label_key(label): label for label in catalog.truth.columns}
+        described = {spelling.get(label_key(label), label): one for label, one in (descriptions or {}).items()}
+        labels = list(dict.fromkeys([*catalog.truth.columns, *described]))
+        truth = catalog.truth.iloc[rows].reindex(
+            columns=YELP_LABELS if {*labels} == {*YELP_LABELS} and described else labels
+        )
+        reference = _reference(catalog) if described else pairs[:0]
+        return cls(truth, pairs, catalog.photo_table, catalog.truth.index[anchors[rows]], described, reference)
 
     @property
     def labels(self) -> list[str]:
         return self.truth.columns.to_list()
 
     def split(self, training: Training) -> Split:
-        ids = self.anchors.to_list()
-        return split_businesses(ids, training.dev_share, training.holdout_share, training.fold).checked()
+        """With sentences and too few answers to check any label, all businesses are in train."""
+        split = self._split_by_hash(training)
+        if not self.descriptions:
+            return split.checked()
+        return split.testing_only(self.truth.drop(columns=self.unvalidated(training)).notna().any(axis=1).to_numpy())
+
+    def unvalidated(self, training: Training) -> list[str]:
+        """The labels that have too few answers to check."""
+        if not self.descriptions:
+            return []
+        split, known = self._split_by_hash(training), self.truth.notna()
+        labels = [
+            label
+            for label in self.labels
+            if label in self.descriptions and known[label][split.holdout].sum() < MIN_HELD_OUT_ANSWERS
+        ]
+        can_test_others = split.testing_only(known.drop(columns=labels).any(axis=1).to_numpy()).is_large_enough
+        return labels if can_test_others else self.labels
+
+    def _split_by_hash(self, training: Training) -> Split:
+        return split_businesses(self.anchors.to_list(), training.dev_share, training.holdout_share, training.fold)
 
     @cached_property
     def photos(self) -> pd.Index:
-        return pd.Index(self.pairs["photo"].unique())
+        return pd.Index(pd.concat([self.pairs, self.reference])["photo"].unique())
 
     @cached_property
     def groups(self) -> np.ndarray:
@@ -80,13 +118,20 @@ class TrainingData:
         return self.split(recipe).dev.sum() < recipe.min_dev_businesses and is_optional and self.trains_network(recipe)
 
     def feasible(self, recipe: Recipe) -> Recipe:
-        """The recipe, with fine-tuning turned off if dev is too small to prove that it helps."""
-        return recipe.model_copy(update={"epochs": 0}) if self.is_too_small_to_fine_tune(recipe) else recipe
+        """The recipe, without fine-tuning if dev is too small to prove that it helps, or a label rests on sentences.
+
+        A fine-tuned network's embeddings no longer match those of its text tower.
+        """
+        stays_frozen = self.is_too_small_to_fine_tune(recipe) or self.unvalidated(recipe)
+        return recipe.model_copy(update={"epochs": 0}) if stays_frozen else recipe
 
     @cached_property
     def digest(self) -> str:
         chains = "".join(self.anchors[self.anchors != self.truth.index])
-        return content_hash((self.truth.to_csv() + self.pairs.to_csv(index=False) + chains).encode())
+        # Unlabelled businesses make a new model only when the sample of them has doubled, and not every night.
+        sample_size = self.reference["business"].nunique().bit_length()
+        described = short_id(self.descriptions, sample_size) if self.descriptions else ""
+        return content_hash((self.truth.to_csv() + self.pairs.to_csv(index=False) + chains + described).encode())
 
     def run_id(self, run: Training) -> str:
         keys = run.model_dump(mode="json") | {"batch_size": run.base_batch_size}
@@ -99,6 +144,13 @@ class TrainingData:
 
     def model_id(self, recipe: Recipe) -> str:
         return short_id(self.training_id(recipe), recipe.keys_of(Deciding))
+
+
+def _reference(catalog: Catalog) -> pd.DataFrame:
+    owners = catalog.pairs["business"].unique()
+    chosen = owners[np.argsort(uniform(catalog.truth.index[owners], "reference"))[:REFERENCE_BUSINESSES]]
+    pairs = catalog.pairs[catalog.pairs["business"].isin(chosen)].sort_values(["business", "photo"])
+    return pairs.groupby("business").head(REFERENCE_PHOTOS_EACH)
 
 
 def read_weights_file(uri: str) -> bytes:

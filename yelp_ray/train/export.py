@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import openvino
+import pandas as pd
 import safetensors.torch
 import torch
 
@@ -99,18 +100,19 @@ def _quantised(
     """The int8 graph, unless it fails its check, and the metrics of that check."""
     log.info("train: trying int8")
     split = data.split(recipe)
-    quantised = openvino_export.quantise(graph, _sample(data, recipe, split.train, CALIBRATION_CROPS).images)
+    labelled = data.pairs["business"]
+    for_calibration = data.pairs[split.train[labelled]] if split.dev.any() else data.reference
+    quantised = openvino_export.quantise(graph, _sample(data, recipe, for_calibration, CALIBRATION_CROPS).images)
     if recipe.precision == "int8":
         return quantised, None
     # A frozen backbone is checked by its embeddings. It was trained on no business, so train photos are fair too.
-    sample = _sample(data, recipe, ~split.holdout if is_frozen else split.dev, CHECK_CROPS)
+    sample = _sample(data, recipe, data.pairs[(~split.holdout if is_frozen else split.dev)[labelled]], CHECK_CROPS)
     check = check_int8(graph, quantised, sample, "embedding" if is_frozen else recipe.pooling)
     return quantised if check["passed"] else None, check
 
 
-def _sample(data: TrainingData, recipe: Recipe, businesses: np.ndarray, crops: int) -> CheckSample:
+def _sample(data: TrainingData, recipe: Recipe, pairs: pd.DataFrame, crops: int) -> CheckSample:
     """Sample photos, spread over as many different businesses as possible."""
-    pairs = data.pairs[businesses[data.pairs["business"]]]
     order = np.lexsort([uniform(pairs["photo"].to_list(), "int8"), draw_rank(pairs, "int8")])
     chosen = pairs.iloc[order[: crops // recipe.crops]]
     jpegs = read_jpegs(data.photo_table.folder, locate_jpegs(data.photo_table, chosen["photo"]))

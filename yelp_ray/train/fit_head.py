@@ -11,6 +11,7 @@ from yelp_ray.business.dev_metrics import dev_metrics
 from yelp_ray.business.head import BusinessHead, reduction_of
 from yelp_ray.business.metrics import log_loss_per_row, mean_f1
 from yelp_ray.business.pooling import Pooled, with_sub_bags
+from yelp_ray.business.prior import Prior
 from yelp_ray.business.probe import Probe, fit_probe
 from yelp_ray.recipes.schema import Recipe, Training
 from yelp_ray.store.photos import locate
@@ -60,21 +61,35 @@ class StoredHeadFit:
     """A business head over one network's scores. `probe` is given if that network is a frozen backbone."""
 
     def __init__(
-        self, data: TrainingData, recipe: Recipe, scores: Table, probe: Probe | None, is_fine_tuned: bool
+        self,
+        data: TrainingData,
+        recipe: Recipe,
+        scores: Table,
+        probe: Probe | None,
+        is_fine_tuned: bool,
+        prior: Prior | None = None,
     ) -> None:
         self._data, self._scores, self._probe = data, scores, probe
         self._truth, self._split = data.truth.to_numpy(np.float64), data.split(recipe)
         self._rows = head_rows(data, recipe, is_fine_tuned)
 
-        pools_embeddings = recipe.pooling == "embedding"
-        bags = with_sub_bags(data.pairs, self._rows.validation & pools_embeddings)
-        links = locate(scores, bags["photo"]).assign(bag=bags["bag"].to_numpy())
-        column, transform = ("embedding", None) if pools_embeddings else self._photo_probabilities
-        self._pooled = reduce_scores(scores.folder, links, column, reduction_of(recipe.pooling), transform)
-        self._fit = HeadFit(recipe.pooling, recipe.thresholds, self._pooled, self._truth, self._rows)
+        if prior and data.pairs.empty:
+            self._pooled = Pooled(np.empty(0, int), np.empty(0, int), prior.embeddings[:0])
+        else:
+            self._pooled = self._pool(recipe)
+        self._fit = HeadFit(recipe.pooling, recipe.thresholds, self._pooled, self._truth, self._rows, prior)
+        self._unvalidated = data.unvalidated(recipe)
+        self._truth = np.where(data.truth.columns.isin(self._unvalidated), np.nan, self._truth)  # they are in no metric
         self.head: BusinessHead = self._fit.head
         if probe:
             self.head = replace(self.head, probe_weights=probe.weights, probe_bias=probe.bias)
+
+    def _pool(self, recipe: Recipe) -> Pooled:
+        pools_embeddings = recipe.pooling == "embedding"
+        bags = with_sub_bags(self._data.pairs, self._rows.validation & pools_embeddings)
+        links = locate(self._scores, bags["photo"]).assign(bag=bags["bag"].to_numpy())
+        column, transform = ("embedding", None) if pools_embeddings else self._photo_probabilities
+        return reduce_scores(self._scores.folder, links, column, reduction_of(recipe.pooling), transform)
 
     @property
     def _photo_probabilities(self) -> tuple[str, Transform | None]:
@@ -89,14 +104,19 @@ class StoredHeadFit:
     def figures(self) -> dict[str, Any]:
         """The metrics that the model's card records."""
         truth, split, head, pairs = self._truth, self._split, self.head, self._data.pairs
+        basics = {
+            "businesses": {name: int(mask.sum()) for name, mask in vars(split).items()},
+            "thresholds": head.thresholds.tolist(),
+            "unvalidated": self._unvalidated,
+        }
+        if not split.holdout.any():
+            return basics | {"holdout": None}
         businesses = np.arange(len(truth))
         photos, values = self._pooled.counts[: len(truth)], self._pooled.values[: len(truth)]
         evidence = head.evidence(values) if head.pooling == "embedding" else values
         probabilities, decisions = head.predict(Pooled(businesses, photos, evidence), len(truth))
         photo_probabilities = read_scores(self._scores, pairs["photo"], *self._photo_probabilities)
-        return {
-            "businesses": {name: int(mask.sum()) for name, mask in vars(split).items()},
-            "thresholds": head.thresholds.tolist(),
+        return basics | {
             "holdout": quality.holdout_figures(probabilities, decisions, photos, truth, split, self._data.groups),
             "dev_f1": self.dev_result().f1,
             "dev_baselines": quality.baseline_figures(truth[split.train], truth[self._rows.dev]),

@@ -19,6 +19,7 @@ from yelp_ray.store.models import StoredNetwork
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table
 from yelp_ray.train.data import TrainingData
+from yelp_ray.train.described import prior_from
 from yelp_ray.train.fit_head import DevResult, FittedProbe, StoredHeadFit, probe_embeddings
 from yelp_ray.train.job import RunFiles, TrainingJob, make_job, run_files
 from yelp_ray.train.launch import train_with_progress
@@ -83,8 +84,9 @@ class NetworkMaker:
 
     def head_fit(self, recipe: Recipe, network: StoredNetwork, data: TrainingData) -> StoredHeadFit:
         scores = self.scores(network, data.photos)
-        probe = self.probe(recipe, network).probe if network.is_frozen else None
-        return StoredHeadFit(data, recipe, scores, probe, network.is_fine_tuned)
+        probe = self.probe(recipe, network).probe if network.is_frozen and data.split(recipe).dev.any() else None
+        prior = prior_from(self.store.root, data, recipe, scores) if data.descriptions and network.is_frozen else None
+        return StoredHeadFit(data, recipe, scores, probe, network.is_fine_tuned, prior)
 
     def dev_result(self, recipe: Recipe, network: StoredNetwork) -> DevResult:
         """Dev metrics of the head that would ship, on sampled photos. After fine-tuning, it calibrates on dev alone."""
@@ -134,7 +136,8 @@ class NetworkMaker:
     def _tries_int8(self, recipe: Recipe) -> bool:
         if recipe.precision != "auto":
             return recipe.precision == "int8"
-        return not self.plan.gpus and self.data.photo_table.count() * recipe.crops >= MIN_PHOTOS_FOR_INT8
+        is_worth_it = not self.plan.gpus and self.data.photo_table.count() * recipe.crops >= MIN_PHOTOS_FOR_INT8
+        return is_worth_it and bool(self.data.split(recipe).dev.any())  # its check needs answers
 
 
 def _backbone_part(members: list[dict[str, Any]], backbone: str) -> Callable[[np.ndarray], np.ndarray]:

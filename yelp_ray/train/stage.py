@@ -13,7 +13,9 @@ from yelp_ray.recipes.schema import Deciding, Recipe, Scoring, Training
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.models import Model
 from yelp_ray.store.store import Store
+from yelp_ray.text.descriptions import Descriptions
 from yelp_ray.train.data import TrainingData
+from yelp_ray.train.described import embedded_descriptions
 from yelp_ray.train.networks import NetworkMaker
 from yelp_ray.train.tracking import tracked_run
 
@@ -34,11 +36,17 @@ def train(
     recipe: Recipe,
     plan: Plan,
     trackers: Sequence[str],
+    descriptions: Descriptions,
     also_score: pd.Index | None = None,
 ) -> Trained:
     """Photos in `also_score` are scored with the labelled ones, so that the scoring actors start only once."""
-    data = TrainingData.of(catalog)
-    if data.is_too_small_to_fine_tune(recipe):
+    data = TrainingData.of(catalog, descriptions)
+    if descriptions:
+        embedded_descriptions(store.root, data, recipe)  # now, in case the hub is out of reach
+    store.remember(descriptions=descriptions)
+    if data.unvalidated(recipe):
+        log.info("train: the backbone stays frozen, as some labels rest on their sentences")
+    elif data.is_too_small_to_fine_tune(recipe):
         say_fine_tuning_is_skipped(data, recipe)
     recipe = data.feasible(recipe)
     with tracked_run(trackers, store.root, f"train-{data.model_id(recipe)}", recipe.model_dump(mode="json")) as tracked:
@@ -65,7 +73,7 @@ def make_model(maker: NetworkMaker, recipe: Recipe, also_score: pd.Index | None 
     network = maker.network(recipe)
     maker.scores(network, data.photos.append([] if also_score is None else also_score).unique())
     fit = maker.head_fit(recipe, network, data)
-    if network.is_frozen:
+    if network.is_frozen and data.split(recipe).dev.any():
         network = network.with_probe(maker.probe(recipe, network).figures)
     card = {
         "created": datetime.now(UTC).isoformat(),
@@ -73,6 +81,7 @@ def make_model(maker: NetworkMaker, recipe: Recipe, also_score: pd.Index | None 
         "training": data.training_id(recipe),
         "labels": data.labels,
         "recipe": recipe.keys_of(Training, Scoring, Deciding),
+        "descriptions": data.descriptions,
         "training_data": data.digest,
         **fit.figures(),
     }

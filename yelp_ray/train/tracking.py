@@ -125,7 +125,8 @@ class TrackedRun:
         for run, member in enumerate(model.network.card["members"]):
             for metrics in member["history"]:
                 self.log_epoch(metrics, run)
-        holdout = model.card["holdout"]
+        if not (holdout := model.card["holdout"]):
+            return
         metrics = {"mean_f1": holdout["mean_f1"], "constant_f1": holdout["baselines"]["constant"]}
         metrics |= dict(zip(("mean_f1_low", "mean_f1_high"), holdout["interval"], strict=True))
         metrics |= {

@@ -1,5 +1,6 @@
 """Tune: search recipe keys on business-level dev F1, and make a model of the winner."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
 from yelp_ray.store.store import Store
 from yelp_ray.train.data import TrainingData
+from yelp_ray.train.described import check_recipe
 from yelp_ray.train.job import run_files
 from yelp_ray.train.launch import prepare_cluster
 from yelp_ray.train.networks import NetworkMaker
@@ -44,7 +46,11 @@ def tune(
     plan: Plan,
     trackers: Sequence[str],
 ) -> Tuned:
-    data, base = TrainingData.of(catalog), recipe_with({})
+    data, base = TrainingData.of(catalog, store.card().descriptions), recipe_with({})
+    if not data.split(base).dev.any():
+        raise InputError("No label has enough answers to compare trials on. Add labelled businesses, or use `train`.")
+    for settings, later in itertools.product(space.trials(count), space.post_training_grid()):
+        check_recipe(recipe_with(settings | later), data.descriptions)
     folder = store.work_folder(f"tune-{short_id(data.run_id(base.training_runs()[0]), repr(space))}")
     fixed = {key: value for key, value in base.model_dump(mode="json").items() if key not in space.keys}
     with tracked_run(trackers, store.root, folder.name, fixed) as tracked:

@@ -1,23 +1,24 @@
 """Backbones: networks that turn a normalised image into an embedding."""
 
 import io
-import logging
 from pathlib import PurePath
 from typing import Any
 
-import huggingface_hub
 import safetensors.torch
 import timm
 import torch
+from huggingface_hub import hf_hub_download
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.layers import AttentionPool2d
 from torch import nn
 from torchvision.models import googlenet
 
+from yelp_ray.common.defaults import OPEN_CLIP_REPOSITORIES, SIGLIP
 from yelp_ray.common.errors import InputError
+from yelp_ray.common.hub import hub_errors
 
 GOOGLENET = "googlenet"
-HUB_TIMEOUT_S = 30
+_OPEN_CLIP_FILE = "open_clip_model.safetensors"
 _HUB_FILE = "model.safetensors"
 
 
@@ -54,16 +55,15 @@ def embedding_width(backbone: nn.Module, image_size: int) -> int:
 
 def download_backbone(name: str, image_size: int) -> nn.Module:
     _check_name(name)
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    try:
-        _try_hub_once(name)
-        backbone = _create(name, pretrained=True)
-    except Exception as error:  # the hub's clients raise many kinds of error
-        cause = (str(error).strip().splitlines() or [""])[0]
-        raise InputError(
-            f"Could not get pretrained weights for {name} from the model hub ({type(error).__name__}: {cause}). "
-            "Check the connection, or give a local file with --set weights=FILE."
-        ) from error
+    what, cure = f"pretrained weights for {name}", ", or give a local file with --set weights=FILE"
+    if name == SIGLIP:  # from the same file as its text tower, so that the two are sure to match
+        with hub_errors(what, OPEN_CLIP_REPOSITORIES[name], _OPEN_CLIP_FILE, cure):
+            both_towers = safetensors.torch.load_file(hf_hub_download(OPEN_CLIP_REPOSITORIES[name], _OPEN_CLIP_FILE))
+        backbone = _create(name, pretrained=False)
+        backbone.load_state_dict({key: both_towers[f"visual.trunk.{key}"] for key in backbone.state_dict()})
+    else:
+        with hub_errors(what, getattr(timm.models.get_pretrained_cfg(name), "hf_hub_id", None), _HUB_FILE, cure):
+            backbone = _create(name, pretrained=True)
     return _resized(backbone, image_size)
 
 
@@ -84,13 +84,6 @@ def backbone_from_file(name: str, image_size: int, file_name: str, content: byte
     if missing:
         raise InputError(f"{file_name} lacks {len(missing)} of the weights of {name}, such as {missing[0]}.")
     return _resized(backbone, image_size)
-
-
-def _try_hub_once(name: str) -> None:
-    """Fail fast if the hub is unreachable, since the download itself would retry for minutes."""
-    repository = getattr(timm.models.get_pretrained_cfg(name), "hf_hub_id", None)
-    if repository and not huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE):
-        huggingface_hub.get_session().head(huggingface_hub.hf_hub_url(repository, _HUB_FILE), timeout=HUB_TIMEOUT_S)
 
 
 def _check_name(name: str) -> None:

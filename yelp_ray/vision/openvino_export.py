@@ -3,6 +3,7 @@
 import io
 import logging
 import warnings
+from collections import Counter
 from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,12 +38,16 @@ def quantise(graph: openvino.Model, images: np.ndarray) -> openvino.Model:
         nncf.set_log_level(logging.ERROR)
         # Attention, the head and the final normalisation cost little time, and much accuracy in int8.
         sensitive = ["MatMul", "ScaledDotProductAttention", "ReduceL2", "ReduceMean", "ReduceSum", "Divide"]
+        # A transformer has little but matrix products, so there they are quantised, with care for their outliers.
+        kinds = Counter(operation.get_type_name() for operation in graph.get_ops())
+        is_transformer = kinds["MatMul"] > 10 * kinds["Convolution"]
         batches = whole_batches(images, graph.input().shape[0])
         quantised = nncf.quantize(
             graph,
             nncf.Dataset(batches),
             subset_size=len(batches),
-            ignored_scope=nncf.IgnoredScope(types=sensitive, validate=False),
+            model_type=nncf.ModelType.TRANSFORMER if is_transformer else None,
+            ignored_scope=nncf.IgnoredScope(types=sensitive[is_transformer:], validate=False),
         )
     return _without_mean_error(quantised, graph, images)
 

@@ -1,0 +1,3 @@
+# The default's method on SigLIP 2, a vision transformer with a text tower.
+backbone: vit_base_patch16_siglip_224.v2_webli
+learning_rate: 1.0e-5

@@ -1,0 +1,1 @@
+"""Finding photos by a sentence or a label, from their stored scores."""

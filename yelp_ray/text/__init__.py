@@ -1,0 +1,1 @@
+"""Sentences about photos: descriptions of labels, and their embeddings."""
