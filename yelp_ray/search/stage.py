@@ -14,6 +14,7 @@ from yelp_ray.store.models import Model
 from yelp_ray.store.photos import absent_from
 from yelp_ray.store.scores import read_scores
 from yelp_ray.store.store import Store
+from yelp_ray.text.built_in import BACKGROUND, PHOTO_OF
 from yelp_ray.text.towers import embed_sentences, require_text_tower
 
 
@@ -87,5 +88,7 @@ def _similarities(store: Store, model: Model, pairs: pd.DataFrame, text: str) ->
             f"Model {model.id} is fine-tuned, so its embeddings no longer match sentences. Use --label, or make a "
             "frozen model with `train --set epochs=0`, `score` with it, and give it as --model."
         )
-    (direction,) = embed_sentences(store.root, backbone, [text]).astype(np.float32)
+    # Some photos are near every sentence. Against the usual subjects, only what is particular to this one counts.
+    sentences = embed_sentences(store.root, backbone, [PHOTO_OF + text.removeprefix(PHOTO_OF), *BACKGROUND])
+    direction = (sentences[0] - sentences[1:].mean(axis=0)).astype(np.float32)
     return read_scores(store.scores(model.network.id), pairs["photo"], "embedding", lambda rows: rows @ direction)

@@ -32,11 +32,11 @@ YELP_SENTENCES = {
         0.62,
     ),
 }
-YELP_PREFIX = "a photo from "
+YELP_PREFIX, PHOTO_OF = "a photo from ", "a photo of "
 
 # What a restaurant's photos usually show. A label without sentences against it competes with these.
 BACKGROUND = [
-    f"a photo of {subject}"
+    PHOTO_OF + subject
     for subject in (
         "food",
         "a plate of food",
