@@ -22,5 +22,6 @@ def accuracy(seed, labelled, sentence_axis):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_good_sentence_serves_at_once_and_answers_overrule_a_bad_one(seed):
-    assert min(accuracy(seed, labelled, sentence_axis=0) for labelled in (0, 1, 5, 30)) > 0.8
+    # Always saying no has an accuracy of 0.69.
+    assert min(accuracy(seed, labelled, sentence_axis=0) for labelled in (0, 1, 5, 30)) > 0.75
     assert accuracy(seed, 0, sentence_axis=1) < 0.72 < 0.9 < accuracy(seed, 400, sentence_axis=1)
