@@ -1,4 +1,4 @@
-"""Training against its peers, and the time to the F1 of recipe `paper`.
+"""Training against its peers, and the time that `train` takes on the sample.
 
     python benchmarks/train.py SAMPLE [--photos 160]
 

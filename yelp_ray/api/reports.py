@@ -33,7 +33,13 @@ def explain(
     chosen = opened.model(model)
     page, explanation = stage.explain(opened, chosen, str(business_id), file)
     rows = [decision.as_row() for decision in explanation.label_decisions]
-    return Summary(model=chosen.id, serving=opened.serving_id(), report=str(page), explanation=rows)
+    return Summary(
+        model=chosen.id,
+        serving=opened.serving_id(),
+        report=str(page),
+        explanation=rows,
+        unvalidated=chosen.unvalidated or None,
+    )
 
 
 @timed
