@@ -122,6 +122,7 @@ def test_after_any_one_file_is_damaged_gc_loses_nothing_and_a_night_recovers(liv
         ("nights/latest.json", "emptied"),
         ("photos/*.parquet", "halved"),
         ("scores/*/*.parquet", "deleted"),
+        ("scores/*/_delta_log/*01.json", "emptied"),
         ("predictions/*.parquet", "halved"),
         ("serving/_delta_log/*.json", "deleted"),
     ],

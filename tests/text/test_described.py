@@ -78,3 +78,15 @@ class TestWithoutLabels:
             yelp_ray.tune(folder / "store")
         with pytest.raises(yelp_ray.InputError, match="--describe yelp"):
             yelp_ray.train(folder / "store", describe="none")
+
+    def test_recipe_accurate_has_a_text_tower_too(self, folder):
+        model = yelp_ray.train(folder / "store", recipe="accurate", settings={"image_size": 64}).model
+        matches = yelp_ray.search("the colour blue", folder / "store", model=model, top=6).matches
+        assert {match["business_id"][:-1] for match in matches} == {"blue"}
+
+
+def test_recipe_accurate_fine_tunes(cluster, frozen_store):
+    settings = {"image_size": 32, "stages": [{"unfreeze": 0.1}], "photos_per_business": 1, "keep": "last"}
+    model = yelp_ray.train(frozen_store, recipe="accurate", settings=settings).model
+    [member] = json.loads((frozen_store / "models" / model / "network.json").read_text())["members"]
+    assert "siglip" in member["backbone"] and member["fine_tuned"] and np.isfinite(member["history"][0]["loss"])

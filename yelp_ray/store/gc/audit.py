@@ -4,6 +4,7 @@ from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.damage import damaged
 from yelp_ray.store.photos import absent_from
 from yelp_ray.store.store import Store, model_id_in
+from yelp_ray.store.table import Table
 
 
 def check_store(store: Store, catalog: Catalog) -> None:
@@ -23,5 +24,13 @@ def check_store(store: Store, catalog: Catalog) -> None:
         model.check_files()
         scores = store.scores(model.network.id)
         scores.check_files()
-        if model_id_in(published) == model.id and scores.writes < published.marker("scores_writes"):
+        if model_id_in(published) == model.id and _has_lost_commits(scores, published, catalog):
             raise damaged(scores.folder, "has lost a part of its Delta log")
+
+
+def _has_lost_commits(scores: Table, published: Table, catalog: Catalog) -> bool:
+    if scores.writes < published.marker("scores_writes"):
+        return True
+    # Delta takes an emptied commit for one that changed nothing, so its files would pass for unused.
+    has_empty_commit = any(entry.size == 0 for entry in (scores.folder / "_delta_log").entries())
+    return has_empty_commit and len(absent_from(scores, catalog.within(published.marker("photo_budget")).photos)) > 0
