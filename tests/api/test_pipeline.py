@@ -181,3 +181,10 @@ def test_the_groupby_equals_pandas(cluster, tmp_path, monkeypatch, kind):
     assert pooled.bags.tolist() == expected.index.tolist()
     assert pooled.counts.tolist() == groups.size().tolist()
     np.testing.assert_allclose(pooled.values, expected, atol=1e-12)
+
+
+def test_the_readmes_workbook_is_refused_only_inside_the_source(frozen_store, synthetic, tmp_path):
+    for _ in range(2):
+        assert yelp_ray.rescore(synthetic, frozen_store, output=tmp_path / "labels.xlsx").output_rows
+    with pytest.raises(yelp_ray.InputError, match="source's tables"):
+        yelp_ray.rescore(synthetic, frozen_store, output=synthetic / "labels.xlsx")

@@ -24,8 +24,12 @@ def checked_destination(output: Uri | None, store: Uri, *inputs: Uri | None) -> 
         raise InputError(f"{file} is a folder. Give --output a file name.")
     if not file.name.lower().endswith(SUFFIXES):
         raise InputError(f"Give --output a name that ends in {' or '.join(SUFFIXES)}, not {file.name}.")
-    # Under these two names, even a new file could be the next run's input.
-    if table_stem(file.name) in (LABELS, PHOTOS) or (file.name.lower() in kaggle.TABLES and file.exists()):
+    # Under these two names, even a new file could be the next run's input, unless it is a workbook outside the source.
+    sources = [f"{Location.parse(uri)}".rstrip("/") + "/" for uri in inputs if uri]
+    is_safe = file.name.lower().endswith(WORKBOOK_SUFFIX) and sources and not str(file).startswith(tuple(sources))
+    if (table_stem(file.name) in (LABELS, PHOTOS) and not is_safe) or (
+        file.name.lower() in kaggle.TABLES and file.exists()
+    ):
         raise InputError(f"{file} has the name of one of a source's tables. Give --output another.")
     if not file.info().size:
         return file
