@@ -24,22 +24,26 @@ def checked_destination(output: Uri | None, store: Uri, *inputs: Uri | None) -> 
         raise InputError(f"{file} is a folder. Give --output a file name.")
     if not file.name.lower().endswith(SUFFIXES):
         raise InputError(f"Give --output a name that ends in {' or '.join(SUFFIXES)}, not {file.name}.")
-    # Under these two names, even a new file could be the next run's input, unless it is a workbook outside the source.
-    sources = [f"{Location.parse(uri)}".rstrip("/") + "/" for uri in inputs if uri]
-    is_safe = file.name.lower().endswith(WORKBOOK_SUFFIX) and sources and not str(file).startswith(tuple(sources))
-    if (table_stem(file.name) in (LABELS, PHOTOS) and not is_safe) or (
-        file.name.lower() in kaggle.TABLES and file.exists()
-    ):
+    sources = [str(Location.parse(uri)) for uri in inputs if uri]
+    if _may_pass_for_an_input(file, sources):
         raise InputError(f"{file} has the name of one of a source's tables. Give --output another.")
     if not file.info().size:
         return file
 
-    read = {*(str(Location.parse(uri)) for uri in inputs if uri), *(opened.card().label_files if opened else ())}
+    read = {*sources, *(opened.card().label_files if opened else ())}
     if str(file) in read or (opened and _has_the_stores_labels(file, opened)):
         raise InputError(f"{file} is a table that ingest reads, so it was not replaced. Give --output another name.")
     if not _is_an_output(file):
         raise InputError(f"{file} exists and holds no predictions, so it was not replaced. Give --output another name.")
     return file
+
+
+def _may_pass_for_an_input(file: Location, sources: list[str]) -> bool:
+    if table_stem(file.name) not in (LABELS, PHOTOS):
+        return file.name.lower() in kaggle.TABLES and file.exists()
+    # Under these two names, even a new file could be the next run's input, unless it is a workbook outside the source.
+    is_outside = bool(sources) and not any(str(file).startswith(source.rstrip("/") + "/") for source in sources)
+    return not (is_outside and file.name.lower().endswith(WORKBOOK_SUFFIX))
 
 
 def _is_an_output(file: Location) -> bool:
