@@ -19,8 +19,13 @@ YELP_LABELS = (
     "good_for_kids",
 )
 
-CLIP_RESNET, SIGLIP = "resnet50_clip.openai", "vit_base_patch16_siglip_224.v2_webli"
+CLIP_RESNET = "resnet50_clip.openai"
+SIGLIP, SIGLIP_256 = "vit_base_patch16_siglip_224.v2_webli", "vit_base_patch16_siglip_256.v2_webli"
 # The backbones that are half of an image-and-text model, with the hub's repository of the whole.
-OPEN_CLIP_REPOSITORIES = {CLIP_RESNET: "timm/resnet50_clip.openai", SIGLIP: "timm/ViT-B-16-SigLIP2"}
+OPEN_CLIP_REPOSITORIES = {
+    CLIP_RESNET: "timm/resnet50_clip.openai",
+    SIGLIP: "timm/ViT-B-16-SigLIP2",
+    SIGLIP_256: "timm/ViT-B-16-SigLIP2-256",
+}
 
 MATCHES = 20

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from yelp_ray.common.defaults import CLIP_RESNET, OPEN_CLIP_REPOSITORIES, SIGLIP
+from yelp_ray.common.defaults import CLIP_RESNET, OPEN_CLIP_REPOSITORIES, SIGLIP_256
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.hashing import short_id
 from yelp_ray.common.hub import hub_errors
@@ -47,7 +47,7 @@ def _run_tower(backbone: str, sentences: list[str]) -> np.ndarray:
     repository = OPEN_CLIP_REPOSITORIES[backbone]
     with hub_errors(f"the text tower of {backbone}", repository, "open_clip_model.safetensors"):
         model = open_clip.create_model(f"hf-hub:{repository}").eval()
-        tokenizer_file = hf_hub_download(repository, "tokenizer.json") if backbone == SIGLIP else None
+        tokenizer_file = hf_hub_download(repository, "tokenizer.json") if backbone != CLIP_RESNET else None
     if tokenizer_file:  # open_clip would need all of `transformers` to read this one file
         from tokenizers import Tokenizer
 
@@ -60,4 +60,6 @@ def _run_tower(backbone: str, sentences: list[str]) -> np.ndarray:
     else:
         tokens = open_clip.tokenize(sentences)
     with torch.no_grad():
-        return torch.cat([model.encode_text(batch, normalize=True) for batch in tokens.split(32)]).numpy()
+        embeddings = torch.cat([model.encode_text(batch, normalize=True) for batch in tokens.split(32)]).numpy()
+    # The second half of that backbone's embedding is its mean patch, which sentences say nothing about.
+    return np.hstack([embeddings, np.zeros_like(embeddings)]) if backbone == SIGLIP_256 else embeddings

@@ -10,10 +10,11 @@ import torch
 from huggingface_hub import hf_hub_download
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.layers import AttentionPool2d
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional
 from torchvision.models import googlenet
 
-from yelp_ray.common.defaults import OPEN_CLIP_REPOSITORIES, SIGLIP
+from yelp_ray.common.defaults import OPEN_CLIP_REPOSITORIES, SIGLIP, SIGLIP_256
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.hub import hub_errors
 
@@ -56,7 +57,7 @@ def embedding_width(backbone: nn.Module, image_size: int) -> int:
 def download_backbone(name: str, image_size: int) -> nn.Module:
     _check_name(name)
     what, cure = f"pretrained weights for {name}", ", or give a local file with --set weights=FILE"
-    if name == SIGLIP:  # from the same file as its text tower, so that the two are sure to match
+    if name in (SIGLIP, SIGLIP_256):  # from the same file as its text tower, so that the two are sure to match
         with hub_errors(what, OPEN_CLIP_REPOSITORIES[name], _OPEN_CLIP_FILE, cure):
             both_towers = safetensors.torch.load_file(hf_hub_download(OPEN_CLIP_REPOSITORIES[name], _OPEN_CLIP_FILE))
         backbone = _create(name, pretrained=False)
@@ -103,7 +104,14 @@ def _create(name: str, pretrained: bool) -> nn.Module:
     # What timm calls the classifier of a CLIP ResNet is its projection, which gives the better embedding.
     if not isinstance(getattr(backbone, "head", None), AttentionPool2d):
         backbone.reset_classifier(0)
+    if name == SIGLIP_256:
+        backbone.attn_pool.register_forward_hook(_append_mean_patch)
     return backbone
+
+
+def _append_mean_patch(_: nn.Module, inputs: tuple[Tensor], pooled: Tensor) -> Tensor:
+    """Attention pooling keeps what a caption would mention. The mean patch also keeps the setting around it."""
+    return torch.cat([functional.normalize(pooled), functional.normalize(inputs[0].mean(dim=1))], dim=1)
 
 
 def _resized(backbone: Any, image_size: int) -> nn.Module:
