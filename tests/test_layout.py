@@ -17,13 +17,14 @@ PACKAGE = Path(yelp_ray.__file__).parent
 DOCS = [PACKAGE.parent / "README.md", *(PACKAGE.parent / "docs").glob("*.md")]
 
 # A package may import those after it, and none before.
-ORDER = ["cli", "api", "nightly", "tune", "train", "search", "report", "predict", "score", "text", "ingest"]
-ORDER += ["cluster", "recipes", "store", "vision", "business", "common"]
+ORDER = ["cli", "api", "nightly", "tune", "train", "compare", "review", "search", "report", "predict", "score"]
+ORDER += ["text", "ingest", "cluster", "recipes", "store", "vision", "validation", "business", "common"]
 BANNED = {
     "report": {"ray", "cluster"},
     "recipes": {"ray"},
     "store": {"ray"},
     "vision": {"ray", "deltalake", "pydantic", "pandas", "business"},
+    "validation": {"ray", "torch"},
     "business": {"ray", "torch"},
     "common": {"ray", "torch"},
 }
@@ -46,7 +47,7 @@ def test_imports_point_one_way(package):
 
 
 def test_a_stages_package_does_not_hide_the_function_of_its_name():
-    for name in ("ingest", "train", "tune", "score", "predict", "report"):
+    for name in ("ingest", "train", "tune", "score", "predict", "report", "compare", "review"):
         __import__(f"yelp_ray.{name}.stage")
         assert callable(getattr(yelp_ray, name))
 

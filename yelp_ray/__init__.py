@@ -15,9 +15,10 @@ for _switch in ("OPENVINO_TELEMETRY_OPTOUT", "NNCF_CI", "HF_HUB_DISABLE_TELEMETR
 if TYPE_CHECKING:
     from yelp_ray.api.evaluation import evaluate
     from yelp_ray.api.labelling import load_model
-    from yelp_ray.api.maintenance import gc, models, promote, status
+    from yelp_ray.api.lifecycle import compare, models, name, promote, retrain
+    from yelp_ray.api.maintenance import gc, status
     from yelp_ray.api.pipeline import demo, ingest, predict, rescore, run, score, train, tune
-    from yelp_ray.api.reports import explain, report, search
+    from yelp_ray.api.reports import explain, predictions, report, review, search
 
 _MODULES = {
     name: f"yelp_ray.api.{module}"
@@ -25,8 +26,9 @@ _MODULES = {
         "evaluation": ["evaluate"],
         "labelling": ["load_model"],
         "pipeline": ["demo", "ingest", "predict", "rescore", "run", "score", "train", "tune"],
-        "reports": ["explain", "report", "search"],
-        "maintenance": ["gc", "models", "promote", "status"],
+        "reports": ["explain", "predictions", "report", "review", "search"],
+        "lifecycle": ["compare", "models", "name", "promote", "retrain"],
+        "maintenance": ["gc", "status"],
     }.items()
     for name in names
 }

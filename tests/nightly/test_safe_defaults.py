@@ -29,7 +29,7 @@ def test_output_replaces_an_earlier_output_and_nothing_else(frozen_store, export
     labels.write_text(labels.read_text().replace("Venue,tags", "business_id,labels"))
     yelp_ray.ingest(data, frozen_store, labels=labels, columns={"business_id": "venue"})
     copy, notes = (Path(shutil.copy(labels, tmp_path / name)) for name in ("copy.csv", "notes.xlsx"))
-    for file in (data, labels, copy, notes, frozen_store / "store.json", tmp_path / "new.parquet", tmp_path / "new"):
+    for file in (data, labels, copy, notes, frozen_store / "store.json", tmp_path / "new.json", tmp_path / "new"):
         before = file.exists() and file.read_bytes()
         with pytest.raises(InputError, match="Give --output"):
             yelp_ray.predict(frozen_store, output=file)

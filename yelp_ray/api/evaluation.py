@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+import pandas as pd
+
 from yelp_ray.business import metrics
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.summary import Summary, timed
+from yelp_ray.ingest.parsing.answers import read_answers
+from yelp_ray.ingest.parsing.label_sets import label_key
 from yelp_ray.ingest.parsing.labels import read_labels
 from yelp_ray.store.location import Location, Uri
 
@@ -16,7 +20,7 @@ def evaluate(
     """Mean F1 with its interval, and figures for each label. Businesses that `truth` lacks are left out."""
     submission_file, truth_file = Location.parse(submission), Location.parse(truth)
     known = read_labels(truth_file, label_names, expect_yelp=True, renamed=columns).dropna(how="all")
-    answers = read_labels(submission_file, known.columns.to_list(), allow_repeats=False, renamed=columns).fillna(0)
+    answers = _read_submission(submission_file, known.columns.to_list(), columns).fillna(0)
     if known.empty:
         raise InputError(f"{truth_file} lists no business.")
     if len(missing := known.index.difference(answers.index)):
@@ -33,3 +37,16 @@ def evaluate(
         interval=list(metrics.bootstrap_interval(scores)),
         labels=dict(zip(known.columns, metrics.label_figures(decisions, labels), strict=True)),
     )
+
+
+def _read_submission(file: Location, labels: list[str], columns: Mapping[str, str] | None) -> pd.DataFrame:
+    if (rows := read_answers(file, "decision")) is None:
+        return read_labels(file, labels, allow_repeats=False, renamed=columns)
+    decisions = rows.assign(label=rows["label"].map(label_key)).pivot(
+        index="business_id", columns="label", values="answer"
+    )
+    if absent := [label for label in labels if label_key(label) not in decisions]:
+        raise InputError(
+            f"{file} has no decisions for the label {absent[0]}. Check that both tables have the same labels."
+        )
+    return decisions[list(map(label_key, labels))].set_axis(labels, axis=1)

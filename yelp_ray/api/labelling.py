@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from yelp_ray.business.head import answer_words
 from yelp_ray.common.errors import InputError
 from yelp_ray.ingest.normalise import UnreadablePhoto, normalise
 from yelp_ray.ingest.sources.photo_files import UNREADABLE, read_photo_file
@@ -31,6 +32,9 @@ class Prediction:
     """True if none was readable, so that the labels are the best constant answer."""
     rejected: dict[str, str]
     """The reason for each photo that was left out, by its path or its place in the list."""
+    unsure: list[str]
+    """Under a promise of precision, the labels that are neither yes nor no."""
+    unvalidated: list[str]
 
 
 class Labeller:
@@ -61,12 +65,15 @@ class Labeller:
             rows = scores_table(np.array(batch), *self._engine(images))
             evidence.append(head.evidence(score_matrix(rows, head.column)))
         probabilities, decisions = head.predict_one(np.concatenate(evidence))
+        answers = dict(zip(self.labels, answer_words(head.answers(probabilities, decisions, len(jpegs))), strict=True))
         return Prediction(
-            labels=[label for label, applies in zip(self.labels, decisions, strict=True) if applies],
+            labels=[label for label, answer in answers.items() if answer == "yes"],
             probabilities=dict(zip(self.labels, probabilities.tolist(), strict=True)),
             photos=len(jpegs),
             fallback=not jpegs,
             rejected=rejected,
+            unsure=[label for label, answer in answers.items() if answer == "unsure"],
+            unvalidated=self._model.unvalidated,
         )
 
 

@@ -9,7 +9,7 @@ from yelp_ray.predict.stage import is_current
 from yelp_ray.recipes import Overrides, load_resources
 from yelp_ray.store.gc.collect import collect_garbage
 from yelp_ray.store.location import Location, Uri
-from yelp_ray.store.nights import last_night
+from yelp_ray.store.nights import last_health, last_night
 from yelp_ray.store.photos import absent_from
 from yelp_ray.store.store import Store
 
@@ -20,23 +20,7 @@ def status(store: Uri = defaults.STORE, *, settings: Overrides = None) -> Summar
     """What the store holds, what is left to do, and where the work would run."""
     root, plan = Location.parse(store), make_plan(load_resources(settings)).describe(defaults.TRIALS)
     # The plan is of use before the first run too.
-    return Summary.of({"store": str(root), "plan": plan}, _state(Store.open(store)) if root.exists() else {})
-
-
-@timed
-def models(store: Uri = defaults.STORE) -> Summary:
-    """The store's models, oldest first, with their held-out figures."""
-    opened = Store.open(store)
-    serving = opened.serving_id()
-    return Summary(serving=serving, models=[model.overview(serving) for model in opened.models()])
-
-
-@timed
-def promote(model: str, store: Uri = defaults.STORE) -> Summary:
-    """Make this model the one that serves. The next `rescore` or `predict` publishes its predictions."""
-    opened = Store.open(store)
-    opened.serve(opened.model(model))
-    return Summary.of(_state(opened))
+    return Summary.of({"store": str(root), "plan": plan}, state(Store.open(store)) if root.exists() else {})
 
 
 @timed
@@ -47,7 +31,7 @@ def gc(store: Uri = defaults.STORE, *, grace_hours: int = defaults.GRACE_HOURS, 
     return Summary(chores=collect_garbage(Store.open(store), grace_hours, dry_run), dry_run=dry_run)
 
 
-def _state(store: Store) -> Facts:
+def state(store: Store) -> Facts:
     catalog, night = store.catalog(may_be_empty=True), last_night(store.root)
     facts = store.facts(catalog) | {
         "last_night": night and {key: night.get(key) for key in ("status", "started", "error")}
@@ -59,6 +43,7 @@ def _state(store: Store) -> Facts:
     return {
         **facts,
         **store.model_facts(model, catalog),
+        **last_health(store.root, model.id),
         "photos_unscored": len(absent_from(store.scores(model.network.id), budgeted.photos)),
         "predictions": str(published.folder) if published.version else None,
         "predictions_current": is_current(published, budgeted, model),

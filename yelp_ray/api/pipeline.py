@@ -9,9 +9,10 @@ from yelp_ray.cluster.nodes import open_shared_store
 from yelp_ray.cluster.plan import make_plan
 from yelp_ray.cluster.session import session
 from yelp_ray.common import defaults
-from yelp_ray.common.summary import Summary, timed
+from yelp_ray.common.summary import Facts, Summary, timed
+from yelp_ray.compare.stage import against_serving
 from yelp_ray.ingest import stage as ingest_stage
-from yelp_ray.ingest.options import IngestOptions
+from yelp_ray.ingest.options import IngestOptions, label_files
 from yelp_ray.nightly import stage as nightly_stage
 from yelp_ray.predict import stage as predict_stage
 from yelp_ray.predict.destination import checked_destination
@@ -20,6 +21,7 @@ from yelp_ray.recipes.schema import Recipe
 from yelp_ray.report import stage as report_stage
 from yelp_ray.score import stage as score_stage
 from yelp_ray.store.location import Location, Uri
+from yelp_ray.store.naming import Naming
 from yelp_ray.store.store import Store
 from yelp_ray.text.descriptions import Describe
 from yelp_ray.train import stage as train_stage
@@ -45,13 +47,18 @@ def train(
     recipe: Uri = "default",
     settings: Overrides = None,
     describe: Describe = None,
+    name: str | None = None,
+    note: str | None = None,
     track: Track = None,
 ) -> Summary:
     """Train a model on the store's labelled businesses, unless this recipe already has on this data."""
-    loaded, opened = load_recipe(os.fspath(recipe), settings), open_shared_store(store)
+    loaded, naming, opened = load_recipe(os.fspath(recipe), settings), Naming(name, note), open_shared_store(store)
     catalog, descriptions = opened.catalog(), checked_descriptions(opened, describe, loaded)
-    trained = train_stage.train(opened, catalog, loaded, make_plan(loaded), checked_trackers(track), descriptions)
-    return Summary.of(opened.facts(catalog), opened.model_facts(trained.model, catalog), trained.facts())
+    plan = make_plan(loaded)
+    trained = train_stage.train(opened, catalog, loaded, plan, checked_trackers(track), descriptions)
+    opened.name_model(trained.model, naming)
+    compared = against_serving(opened, catalog, trained.model, plan, trained.photos_scored)
+    return Summary.of(opened.facts(catalog), opened.model_facts(trained.model, catalog), trained.facts(), compared)
 
 
 @timed
@@ -63,6 +70,8 @@ def tune(
     settings: Overrides = None,
     space: Uri | None = None,
     trials: int = defaults.TRIALS,
+    name: str | None = None,
+    note: str | None = None,
     track: Track = None,
 ) -> Summary:
     """Search the keys in `space` (by default, learning rate and backbone), and make a model of the winner."""
@@ -71,13 +80,15 @@ def tune(
     def recipe_with(searched: Mapping[str, Any]) -> Recipe:
         return load_recipe(os.fspath(recipe), {**(settings or {}), **searched})
 
-    plan = make_plan(recipe_with({}))
+    plan, naming = make_plan(recipe_with({})), Naming(name, note)
     searched = Space.read(Location.parse(space or DEFAULT_SPACE), fixed=set(settings or ()))
     searched.check(trials, recipe_with)
     opened = open_shared_store(store)
     catalog = opened.catalog()
     tuned = tune_stage.tune(opened, catalog, recipe_with, searched, trials, plan, checked_trackers(track))
-    return Summary.of(opened.facts(catalog), opened.model_facts(tuned.winner.model, catalog), tuned.facts())
+    opened.name_model(winner := tuned.winner.model, naming)
+    compared = against_serving(opened, catalog, winner, plan, tuned.winner.photos_scored)
+    return Summary.of(opened.facts(catalog), opened.model_facts(winner, catalog), tuned.facts(), compared)
 
 
 @timed
@@ -121,24 +132,28 @@ def run(
     describe: Describe = None,
     output: Uri | None = None,
     photo_budget: int | None = None,
+    name: str | None = None,
+    note: str | None = None,
     track: Track = None,
     **options: Unpack[IngestOptions],
 ) -> Summary:
     """Ingest, train, score, predict and report. What is done already is skipped, and the rest resumes."""
     loaded, trackers = load_recipe(os.fspath(recipe), settings), checked_trackers(track)
-    plan, file = make_plan(loaded), checked_destination(output, store, data, options.get("labels"))
-    descriptions = checked_descriptions(Store.find(store), describe, loaded)
+    plan, file = make_plan(loaded), checked_destination(output, store, data, *label_files(options))
+    descriptions, naming = checked_descriptions(Store.find(store), describe, loaded), Naming(name, note)
 
     ingested = ingest_stage.ingest(data, store, options)
     opened, catalog = ingested.store, ingested.catalog
     wanted = catalog.within(opened.photo_budget(photo_budget)).photos
     trained = train_stage.train(opened, catalog, loaded, plan, trackers, descriptions, also_score=wanted)
+    opened.name_model(trained.model, naming)
     budgeted = opened.budgeted(catalog, trained.model, photo_budget)
     scored = score_stage.score(opened, catalog.photo_table, budgeted.photos, trained.model.network, plan)
     predicted = predict_stage.predict(opened, budgeted, trained.model, scored.table, file)
     page = report_stage.report(opened, catalog, trained.model, only_if_outdated=True)
 
-    totals = {"photos_scored": trained.photos_scored + scored.photos, "report": str(page)}
+    totals: Facts = {"photos_scored": trained.photos_scored + scored.photos, "report": str(page)}
+    totals |= against_serving(opened, catalog, trained.model, plan, totals["photos_scored"])
     return Summary.of(
         ingested.facts(), opened.model_facts(trained.model, catalog), trained.facts(), predicted.facts(), totals
     )

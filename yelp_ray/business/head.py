@@ -12,6 +12,10 @@ from yelp_ray.business.probe import Probe
 Pooling = Literal["embedding", "mean", "max"]
 
 
+def answer_words(answers: np.ndarray, unknown: str | None = "unsure") -> np.ndarray:
+    return np.array(["no", "yes", unknown], object)[np.nan_to_num(answers, nan=2).astype(int)]
+
+
 def reduction_of(pooling: Pooling) -> Reduction:
     return "max" if pooling == "max" else "mean"
 
@@ -31,6 +35,9 @@ class BusinessHead:
     # Only with a frozen backbone, which stores embeddings but no probabilities.
     probe_weights: np.ndarray | None = None
     probe_bias: np.ndarray | None = None
+    # Only with a promise of precision. They are NaN for a label that has none.
+    yes_above: np.ndarray | None = None
+    no_below: np.ndarray | None = None
 
     @property
     def probe(self) -> Probe | None:
@@ -69,6 +76,15 @@ class BusinessHead:
         rows = np.arange(len(evidence))
         probabilities, decisions = self.predict(reduce_bags(0 * rows, rows, evidence, reduction_of(self.pooling)), 1)
         return probabilities[0], decisions[0]
+
+    def answers(self, probabilities: np.ndarray, decisions: np.ndarray, photos: np.ndarray | int) -> np.ndarray:
+        """What is published: 1, 0, or NaN for unsure. Without a promise, these are the decisions that maximise F1."""
+        if self.yes_above is None or self.no_below is None:
+            return decisions.astype(float)
+        promised = np.select([probabilities > self.yes_above, probabilities < self.no_below], [1, 0], np.nan)
+        # The promise was tested on businesses with photos, and says nothing of the base rates that others get.
+        promised[np.equal(photos, 0)] = np.nan
+        return np.where(np.isnan(self.yes_above), decisions, promised)
 
     def probabilities(self, pooled_evidence: np.ndarray, photos: np.ndarray) -> np.ndarray:
         if self.calibration is None or self.halfway is None:

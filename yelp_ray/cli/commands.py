@@ -18,9 +18,12 @@ from yelp_ray.cli.options import (
     Dashboard,
     Data,
     Describe,
+    HeatMaps,
     Json,
     LabelNames,
     Model,
+    Name,
+    Note,
     Output,
     Page,
     Recipe,
@@ -67,6 +70,8 @@ def run(
     describe: Describe = None,
     output: Output = None,
     photo_budget: Budget = None,
+    name: Name = None,
+    note: Note = None,
     track: Track = None,
     verbose: Verbose = False,
     dashboard: Dashboard = False,
@@ -97,6 +102,8 @@ def train(
     recipe: Recipe = "default",
     settings: Set = None,
     describe: Describe = None,
+    name: Name = None,
+    note: Note = None,
     track: Track = None,
     verbose: Verbose = False,
     dashboard: Dashboard = False,
@@ -113,6 +120,8 @@ def tune(
     settings: Set = None,
     space: Annotated[str | None, typer.Option(metavar="FILE", help="A YAML search space.")] = None,
     trials: Annotated[int, typer.Option(min=1, help="How many settings to try.")] = defaults.TRIALS,
+    name: Name = None,
+    note: Note = None,
     track: Track = None,
     verbose: Verbose = False,
     dashboard: Dashboard = False,
@@ -151,7 +160,13 @@ def predict(
 
 
 @app.command()
-def report(store: Store = defaults.STORE, model: Model = None, output: Page = None, as_json: Json = False) -> None:
+def report(
+    store: Store = defaults.STORE,
+    model: Model = None,
+    output: Page = None,
+    heat_maps: HeatMaps = False,
+    as_json: Json = False,
+) -> None:
     """Write an HTML report on the data and the model."""
     _call("report", **locals())
 
@@ -162,6 +177,7 @@ def explain(
     store: Store = defaults.STORE,
     model: Model = None,
     output: Page = None,
+    heat_maps: HeatMaps = False,
     as_json: Json = False,
 ) -> None:
     """Show which photos gave a business its labels."""
@@ -233,11 +249,70 @@ def models(store: Store = defaults.STORE, as_json: Json = False) -> None:
 
 
 @app.command()
+def name(
+    model: Annotated[str, typer.Argument(metavar="ID")],
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None,
+    store: Store = defaults.STORE,
+    note: Note = None,
+    as_json: Json = False,
+) -> None:
+    """Give a model a name or a note."""
+    _call("name", **locals())
+
+
+@app.command()
+def compare(
+    a: Annotated[str, typer.Argument(metavar="A")],
+    b: Annotated[
+        str | None, typer.Argument(metavar="[B]", help="Without it, A is judged against the serving model.")
+    ] = None,
+    store: Store = defaults.STORE,
+    settings: Set = None,
+    as_json: Json = False,
+) -> None:
+    """Judge two models on the same businesses, with today's labels."""
+    _call("compare", **locals())
+
+
+@app.command()
 def promote(
-    model: Annotated[str, typer.Argument(metavar="ID")], store: Store = defaults.STORE, as_json: Json = False
+    model: Annotated[str, typer.Argument(metavar="ID")],
+    store: Store = defaults.STORE,
+    if_better: Annotated[bool, typer.Option("--if-better", help="Only if it beats the serving model.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Choose the model that serves."""
     _call("promote", **locals())
+
+
+@app.command()
+def retrain(
+    store: Store = defaults.STORE,
+    settings: Set = None,
+    name: Name = None,
+    note: Note = None,
+    track: Track = None,
+    verbose: Verbose = False,
+    dashboard: Dashboard = False,
+    as_json: Json = False,
+) -> None:
+    """The weekly job: train again, and promote if that is better."""
+    _call("retrain", **locals())
+
+
+@app.command()
+def review(
+    store: Store = defaults.STORE,
+    top: Annotated[int, typer.Option(metavar="N", help="How many of each to list.")] = defaults.REVIEW_ROWS,
+    model: Model = None,
+    output: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="An .xlsx sheet to fill in. Its photos go into an .html beside it."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List the answers to check, and the businesses to label next."""
+    _call("review", **locals())
 
 
 @app.command()

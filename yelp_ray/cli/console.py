@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from yelp_ray.cli import quality
 from yelp_ray.common.progress import console, log
 from yelp_ray.common.summary import Summary
 
@@ -56,9 +57,13 @@ def _assignments(settings: dict[str, Any]) -> str:
 
 
 def _tables(summary: Summary) -> Iterator[list[dict[str, Any]]]:
-    yield from filter(None, (summary.leaderboard, summary.models, summary.chores, summary.explanation, summary.matches))
-    if summary.labels:
-        yield [{"label": label, **figures} for label, figures in summary.labels.items()]
+    hidden = {"applies", "strongest_for", "strongest_against"}
+    explanation = [{key: x for key, x in row.items() if key not in hidden} for row in summary.explanation or ()]
+    to_label = [{"to_label": row["business_id"], "photos": row["photos"]} for row in summary.to_label or ()]
+    yield from filter(None, (summary.leaderboard, summary.models, summary.chores, explanation, summary.matches))
+    if not summary.output:
+        yield from filter(None, (summary.suspects, to_label))
+    yield from quality.tables(summary)
 
 
 def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
@@ -68,6 +73,8 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "store", summary.store + (" (not made yet)" if summary.photos is None else "")
     if summary.models == []:
         yield "models", "none yet"
+    if len(summary.models or ()) > 1:
+        yield "models", "each F1 is from that model's own day and businesses. To rank two: yelp-ray compare A B"
     if summary.chores is not None:
         yield (
             "gc",
@@ -95,21 +102,22 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "this run", f"{', '.join(work)}, in {summary.seconds:,.0f} s"
     if summary.winning_settings:
         yield "winner", _assignments(summary.winning_settings)
-    if summary.interval and summary.labels:
+    if summary.interval and not summary.model:
         ignored = f"; {summary.businesses_ignored:,} more have no truth" if summary.businesses_ignored else ""
         interval = f"95% interval {summary.interval[0]:.4f} to {summary.interval[1]:.4f}"
         yield "mean F1", f"{summary.mean_f1:.4f} ({interval}, {summary.businesses:,} businesses{ignored})"
     if summary.model:
-        serves = f", but {summary.serving or 'no model'} serves. To switch: yelp-ray promote {summary.model}"
-        yield "model", summary.model + (", which serves" if summary.model == summary.serving else serves)
-    if summary.interval and summary.holdout_businesses:
-        yield (
-            "held-out F1",
-            f"{summary.mean_f1:.3f} (95% interval {summary.interval[0]:.3f} to {summary.interval[1]:.3f}, "
-            f"{summary.holdout_businesses:,} businesses); the best constant answer has {summary.constant_f1:.3f}",
+        serves = (
+            ", which serves" if summary.model == summary.serving else f", but {summary.serving or 'no model'} serves"
         )
-    if summary.unvalidated:
-        yield "unvalidated", f"too few answers to check, so no F1 covers: {', '.join(summary.unvalidated)}"
+        yield "model", summary.model + (f" ({summary.name})" if summary.name else "") + serves
+    for lines in (quality.model_lines, quality.comparison_lines, quality.health_lines):
+        yield from lines(summary)
+    if summary.suspects is not None:
+        yield (
+            "review",
+            f"{len(summary.suspects)} answers to check, and {len(summary.to_label or ())} businesses to label",
+        )
     if summary.labels_not_in_model:
         names = ", ".join(summary.labels_not_in_model)
         yield "not learnt", f"the source has labels that this model lacks: {names}. To add them, train and promote"
@@ -128,10 +136,10 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
             yield "", f"the predictions before were those of model {previous}"
         yield "record", f"{summary.record}"
     if summary.output:
-        yield (
-            "output",
-            f"{summary.output} ({summary.output_rows:,} {'businesses' if summary.matches is None else 'photos'})",
+        rows = (
+            "photos" if summary.matches is not None else "questions" if summary.suspects is not None else "businesses"
         )
+        yield "output", f"{summary.output} ({summary.output_rows:,} {rows})"
     if summary.report:
         yield "report", summary.report
     if summary.predictions_current is False:

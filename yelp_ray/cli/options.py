@@ -27,8 +27,12 @@ Describe = Annotated[
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a recipe key. Repeatable.")]
 Model = Annotated[str | None, typer.Option(metavar="ID", help="The model to use, if not the one that serves.")]
 Output = Annotated[
-    str | None, typer.Option(metavar="FILE", help="A .csv of the unlabelled businesses, or an .xlsx of all.")
+    str | None,
+    typer.Option(metavar="FILE", help="A .csv of the unlabelled businesses, or an .xlsx or .parquet of all."),
 ]
+Name = Annotated[str | None, typer.Option(metavar="TEXT", help="A name for the model, which then stands for its id.")]
+Note = Annotated[str | None, typer.Option(metavar="TEXT", help="A note on the model.")]
+HeatMaps = Annotated[bool, typer.Option("--heat-maps", help="Show where in each photo the network looked.")]
 Page = Annotated[str | None, typer.Option(metavar="FILE", help="The .html file to write, if not in the store.")]
 LabelNames = Annotated[str | None, typer.Option(metavar="A,B,C", help="The labels, in the order of their numbers.")]
 Columns = Annotated[
@@ -48,7 +52,11 @@ Json = Annotated[bool, typer.Option("--json", help="Print the summary as one JSO
 def _ingest_options(
     *,
     labels: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The table of labels, if DATA does not hold it.")
+        list[str] | None,
+        typer.Option(
+            metavar="FILE",
+            help="The table of labels, if DATA does not hold it, or a filled-in review sheet. Repeatable.",
+        ),
     ] = None,
     label_names: LabelNames = None,
     columns: Columns = None,

@@ -29,3 +29,6 @@ OPEN_CLIP_REPOSITORIES = {
 }
 
 MATCHES = 20
+REVIEW_ROWS = 30
+# A described label with fewer answers is unvalidated.
+MIN_ANSWERS_TO_VALIDATE = 30

@@ -16,7 +16,17 @@ def short_id(*parts: object) -> str:
     return content_hash(json.dumps(parts, sort_keys=True).encode())[:12]
 
 
+def fingerprints(keys: Iterable[str], salt: str = "") -> np.ndarray:
+    """A 64-bit number for each key, which depends on nothing but the key and the salt."""
+    digests = b"".join(hashlib.sha256(f"{salt}\0{key}".encode()).digest()[:8] for key in keys)
+    return np.frombuffer(digests, ">u8").astype(np.uint64)
+
+
 def uniform(keys: Iterable[str], salt: str) -> np.ndarray:
-    """A number in [0, 1) for each key, which depends on nothing but the key and the salt."""
-    digests = b"".join(hashlib.sha256(f"{salt}\0{key}".encode()).digest()[:4] for key in keys)
-    return np.frombuffer(digests, ">u4") / 2**32
+    """Likewise, a number in [0, 1)."""
+    return (fingerprints(keys, salt) >> 32) / 2**32
+
+
+def photo_prefixes(photos: Iterable[str]) -> np.ndarray:
+    """The first 32 bits of each content hash, which tell nearly all of a store's photos apart."""
+    return np.frombuffer(bytes.fromhex("".join(photos)), "<u4")[::4].copy()

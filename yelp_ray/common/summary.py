@@ -37,13 +37,32 @@ class Summary:
 
     # The model that was used, and its F1 on held-out businesses.
     model: str | None = None
+    name: str | None = None
+    note: str | None = None
     serving: str | None = None
     mean_f1: float | None = None
     interval: list[float] | None = None
     constant_f1: float | None = None
     holdout_businesses: int | None = None
+    cross_validated: bool | None = None
     unvalidated: list[str] | None = None
+    no_skill: list[str] | None = None
+    promise: dict[str, dict[str, Any]] | None = None
     labels_not_in_model: list[str] | None = None
+
+    # That model against another.
+    comparison: dict[str, Any] | None = None
+    better: str | None = None
+    promoted: bool | None = None
+
+    # The serving model, as the last night found it.
+    current_f1: float | None = None
+    current_interval: list[float] | None = None
+    current_businesses: int | None = None
+    current_precision: float | None = None
+    labelled_since_training: dict[str, Any] | None = None
+    got_worse: bool | None = None
+    new_photos: dict[str, Any] | None = None
 
     predictions: str | None = None
     businesses_without_photos: int | None = None
@@ -52,12 +71,14 @@ class Summary:
     report: str | None = None
     explanation: list[dict[str, Any]] | None = None
     matches: list[dict[str, Any]] | None = None
+    suspects: list[dict[str, Any]] | None = None
+    to_label: list[dict[str, Any]] | None = None
 
     leaderboard: list[dict[str, Any]] | None = None
     trials_run: int | None = None
     winning_settings: dict[str, Any] | None = None
 
-    labels: dict[str, dict[str, float | None]] | None = None
+    labels: dict[str, dict[str, Any]] | None = None
     businesses_ignored: int | None = None
 
     changes: dict[str, Any] | None = None
@@ -77,7 +98,9 @@ class Summary:
         return cls(**ChainMap(*reversed(parts)))
 
     def as_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+        """After a comparison, `better` stays even if it is None, as that is its answer."""
+        answered = {"better"} if self.comparison else set()
+        return {name: value for name, value in vars(self).items() if value is not None or name in answered}
 
 
 def timed(command: Callable[Arguments, Summary]) -> Callable[Arguments, Summary]:

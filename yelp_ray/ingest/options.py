@@ -1,5 +1,6 @@
 """The options of every command that reads DATA, and how a store remembers them. docs/data.md describes each."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
@@ -10,7 +11,7 @@ from yelp_ray.store.location import Location, Uri
 
 
 class IngestOptions(TypedDict, total=False):
-    labels: Uri | None
+    labels: Uri | Sequence[Uri] | None
     label_names: Sequence[str] | None
     columns: Mapping[str, str] | None
     all_businesses: bool | None
@@ -18,6 +19,11 @@ class IngestOptions(TypedDict, total=False):
     forget_options: bool
     max_rejected_share: float
     allow_shrink: bool
+
+
+def label_files(options: IngestOptions) -> list[Uri]:
+    given = options.get("labels") or []
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 import pyarrow as pa
@@ -18,6 +18,7 @@ from yelp_ray.ingest.guards import Baseline, check_rejects
 from yelp_ray.ingest.options import IngestOptions, ReadOptions
 from yelp_ray.ingest.progress import OUTCOME_COLUMNS, Progress
 from yelp_ray.ingest.read import read_photos
+from yelp_ray.ingest.reviews import split_off_sheets, with_reviews
 from yelp_ray.ingest.sources.photo_files import MISSING, UNREADABLE
 from yelp_ray.ingest.sources.recognise import read_source
 from yelp_ray.ingest.sources.source import Source
@@ -26,6 +27,7 @@ from yelp_ray.store.card import StoreCard
 from yelp_ray.store.catalog import PINNED, Catalog, businesses_table
 from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.photos import absent_from
+from yelp_ray.store.reviews import add_reviews
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import DataFile, Table
 
@@ -52,9 +54,11 @@ def ingest(data: Uri, uri: Uri, options: IngestOptions) -> Ingested:
     if unknown := options.keys() - IngestOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     root, existing = Location.parse(data), Store.find(uri)
+    options, sheets = split_off_sheets(options)
     read_options = ReadOptions.of(root, options, existing.card() if existing else StoreCard())
     source = read_source(root, read_options)
-    source.allowed_hosts = read_options.allow_hosts
+    reviewed = with_reviews(source.truth, existing, sheets)
+    source = replace(source, truth=reviewed.truth, allowed_hosts=read_options.allow_hosts)
     store = open_shared_store(uri, create=True)
     if folder := source.local_example():
         require_shared(folder, writable=False)
@@ -62,6 +66,7 @@ def ingest(data: Uri, uri: Uri, options: IngestOptions) -> Ingested:
     def remember() -> None:
         label_files = {*store.card().label_files, *([str(read_options.labels)] if read_options.labels else [])}
         store.remember(read_options=read_options.to_remember(root), label_files=sorted(label_files))
+        add_reviews(store.root, reviewed.new)
 
     return _update(store, source, options, remember)
 

@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from yelp_ray.common.errors import DamagedStoreError, message_of
+from yelp_ray.common.summary import Facts
 from yelp_ray.predict.outputs import decisions_of
 from yelp_ray.store import schemas
 from yelp_ray.store.location import Location
-from yelp_ray.store.nights import LATEST, last_night, nights_folder
+from yelp_ray.store.nights import LATEST, health_in, last_night, nights_folder
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table
 
@@ -27,7 +28,11 @@ class Night:
         # A night that did not end well may have published all the same, and its changes must still be reported.
         unreported_since = last["changes_since_version"] if last and last["status"] != "ok" else None
         self._record: dict[str, Any] = {"started": started.isoformat(), "changes_since_version": unreported_since}
-        self._before = schemas.PREDICTIONS.empty_table()
+        self._before, self._last = schemas.PREDICTIONS.empty_table(), last or {}
+
+    def health_of(self, publication: int) -> Facts:
+        """Last night's, if it was of this very publication, and so of the same model, photos and labels."""
+        return health_in(self._last) if self._last.get("publication") == publication else {}
 
     def read_baseline(self, store: Store) -> None:
         """The predictions to compare tonight's with. If they are lost, every business counts as added."""

@@ -7,8 +7,9 @@ from typing import Any
 from yelp_ray.cluster.plan import make_plan
 from yelp_ray.common.errors import ConflictError
 from yelp_ray.common.summary import Facts
-from yelp_ray.ingest.options import IngestOptions
+from yelp_ray.ingest.options import IngestOptions, label_files
 from yelp_ray.ingest.stage import Ingested, ingest
+from yelp_ray.nightly.health import health
 from yelp_ray.nightly.record import recorded_night
 from yelp_ray.predict.destination import checked_destination
 from yelp_ray.predict.stage import Predicted, predict
@@ -26,6 +27,7 @@ class Rescored:
     scored: Scored
     predicted: Predicted
     changes: dict[str, Any]
+    health: Facts
     record: Location
 
     def facts(self) -> Facts:
@@ -33,6 +35,7 @@ class Rescored:
         return (
             stages
             | self.ingested.store.model_facts(self.model, self.ingested.catalog)
+            | self.health
             | {"changes": self.changes, "record": str(self.record)}
         )
 
@@ -47,7 +50,7 @@ def rescore(
     with recorded_night(root) as night:
         store = Store.open(uri)
         night.read_baseline(store)
-        plan, file = make_plan(load_resources(settings)), checked_destination(output, uri, data, options.get("labels"))
+        plan, file = make_plan(load_resources(settings)), checked_destination(output, uri, data, *label_files(options))
         model = store.model()
         ingested = ingest(data, uri, options)
         catalog = store.budgeted(ingested.catalog, model, photo_budget)
@@ -55,7 +58,10 @@ def rescore(
         predicted = predict(store, catalog, model, scored.table, file)
         if predicted.table.folder != store.predictions().folder:
             raise ConflictError("Another model was promoted during this run, so it published nothing. Run again.")
-        result = Rescored(model, ingested, scored, predicted, night.changes(predicted.rows, model.labels), night.file)
-        seconds = round(time.monotonic() - started, 2)
-        night.write("ok", predictions_version=predicted.table.version, seconds=seconds, **result.facts())
+        publication = predicted.table.writes
+        measured = night.health_of(publication) or health(scored.table, catalog, model)
+        changes = night.changes(predicted.rows, model.labels)
+        result = Rescored(model, ingested, scored, predicted, changes, measured, night.file)
+        versions = {"predictions_version": predicted.table.version, "publication": publication}
+        night.write("ok", **versions, seconds=round(time.monotonic() - started, 2), **result.facts())
     return result

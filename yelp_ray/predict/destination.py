@@ -1,7 +1,8 @@
-"""Refusing an `--output` that would destroy something, at the start and not after hours of work."""
+"""Where predictions may be written: over an earlier output, and nowhere that ingest reads."""
 
 import io
 import zipfile
+from collections.abc import Sequence
 from contextlib import suppress
 
 from yelp_ray.common.errors import InputError, YelpRayError
@@ -9,8 +10,10 @@ from yelp_ray.common.lookup import is_among
 from yelp_ray.ingest.parsing.tables import read_table, table_stem
 from yelp_ray.ingest.sources import kaggle
 from yelp_ray.ingest.sources.recognise import LABELS, PHOTOS
-from yelp_ray.predict.outputs import CSV_HEADER, SHEET, SUFFIXES, WORKBOOK_SUFFIX
-from yelp_ray.store.location import Location, Uri, require_lasting
+from yelp_ray.predict.outputs import CSV_HEADER, PARQUET_SUFFIX, SHEET, SUFFIXES, WORKBOOK_SUFFIX
+from yelp_ray.store import schemas
+from yelp_ray.store.destination import named_file, parquet_columns, replaceable
+from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.store import Store
 
 
@@ -18,35 +21,33 @@ def checked_destination(output: Uri | None, store: Uri, *inputs: Uri | None) -> 
     """An existing file is replaced only if it is an earlier output, and no input."""
     if output is None:
         return None
-    file, opened = Location.parse(output), Store.find(store)
-    require_lasting(file)
-    if file.exists() and not file.info().is_file:
-        raise InputError(f"{file} is a folder. Give --output a file name.")
-    if not file.name.lower().endswith(SUFFIXES):
-        raise InputError(f"Give --output a name that ends in {' or '.join(SUFFIXES)}, not {file.name}.")
+    file, opened = named_file(output, SUFFIXES), Store.find(store)
     sources = [str(Location.parse(uri)) for uri in inputs if uri]
-    if _may_pass_for_an_input(file, sources):
-        raise InputError(f"{file} has the name of one of a source's tables. Give --output another.")
+    refuse_an_inputs_name(file, sources)
     if not file.info().size:
         return file
 
     read = {*sources, *(opened.card().label_files if opened else ())}
     if str(file) in read or (opened and _has_the_stores_labels(file, opened)):
         raise InputError(f"{file} is a table that ingest reads, so it was not replaced. Give --output another name.")
-    if not _is_an_output(file):
-        raise InputError(f"{file} exists and holds no predictions, so it was not replaced. Give --output another name.")
-    return file
+    return replaceable(file, _is_an_output, "holds no predictions")
 
 
-def _may_pass_for_an_input(file: Location, sources: list[str]) -> bool:
-    if table_stem(file.name) not in (LABELS, PHOTOS):
-        return file.name.lower() in kaggle.TABLES and file.exists()
+def refuse_an_inputs_name(file: Location, sources: Sequence[str] = ()) -> None:
+    name, is_inside = file.name.lower(), any(str(file).startswith(source.rstrip("/") + "/") for source in sources)
+    if is_inside and name.endswith(PARQUET_SUFFIX):
+        raise InputError(f"Ingest could take {file} for a part of the source. Give --output a place outside DATA.")
     # Under these two names, even a new file could be the next run's input, unless it is a workbook outside the source.
-    is_outside = bool(sources) and not any(str(file).startswith(source.rstrip("/") + "/") for source in sources)
-    return not (is_outside and file.name.lower().endswith(WORKBOOK_SUFFIX))
+    is_reserved = table_stem(name) in (LABELS, PHOTOS) and not (
+        sources and not is_inside and name.endswith(WORKBOOK_SUFFIX)
+    )
+    if is_reserved or (name in kaggle.TABLES and file.exists()):
+        raise InputError(f"{file} has the name of one of a source's tables. Give --output another.")
 
 
 def _is_an_output(file: Location) -> bool:
+    if file.name.lower().endswith(PARQUET_SUFFIX):
+        return parquet_columns(file) == schemas.DECISIONS.names
     content = file.read_bytes()
     if not file.name.lower().endswith(WORKBOOK_SUFFIX):
         return content.splitlines()[0] == ",".join(CSV_HEADER).encode()
@@ -58,7 +59,7 @@ def _is_an_output(file: Location) -> bool:
 
 def _has_the_stores_labels(file: Location, store: Store) -> bool:
     """A table of labels looks just like a submission. But a submission lists the businesses that have none."""
-    if file.name.lower().endswith(WORKBOOK_SUFFIX):
+    if file.name.lower().endswith((WORKBOOK_SUFFIX, PARQUET_SUFFIX)):
         return False
     with suppress(YelpRayError):
         catalog, listed = store.catalog(), read_table(file, ["business_id"])["business_id"]

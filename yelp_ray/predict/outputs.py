@@ -1,21 +1,26 @@
-"""Predictions as files: Kaggle's submission format for programs, and a workbook for people."""
+"""Predictions as files: Kaggle's submission format for programs, Parquet for a warehouse, and a workbook for people."""
 
 import csv
 import io
 import json
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from yelp_ray.common.defaults import YELP_LABELS
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.text import FORMULA_START
+from yelp_ray.predict.decisions import has_each, long_form, probabilities_of
+from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
+from yelp_ray.store.models import Model
 
-WORKBOOK_SUFFIX = ".xlsx"
-SUFFIXES = ".csv", WORKBOOK_SUFFIX
+WORKBOOK_SUFFIX, PARQUET_SUFFIX = ".xlsx", ".parquet"
+SUFFIXES = ".csv", WORKBOOK_SUFFIX, PARQUET_SUFFIX
 CSV_HEADER, SHEET = ("business_id", "labels"), "predictions"
 MAX_CELL_CHARACTERS = 32_767
 MAX_WORKBOOK_ROWS = 2**20 - 1
@@ -23,28 +28,31 @@ MAX_WORKBOOK_ROWS = 2**20 - 1
 
 def decisions_of(rows: pa.Table, labels: list[str]) -> pd.DataFrame:
     """Predictions as a row for each business and a boolean column for each label."""
-    chosen = [[label in row for label in labels] for row in rows["labels"].to_pylist()]
-    return pd.DataFrame(chosen, index=rows["business_id"].to_pylist(), columns=labels, dtype=bool)
+    return pd.DataFrame(has_each(rows["labels"], labels), index=rows["business_id"].to_pylist(), columns=labels)
 
 
-def write_output(file: Location, predictions: pa.Table, labels: list[str], is_labelled: np.ndarray) -> int:
-    """A workbook has every business, and a submission those without labels. Returns the number of rows."""
-    if not file.name.lower().endswith(WORKBOOK_SUFFIX):
-        decisions = decisions_of(predictions, labels)[~is_labelled]
-        write_label_sets(file, decisions)
+def write_output(file: Location, predictions: pa.Table, model: Model, catalog: Catalog) -> int:
+    """A submission has the businesses without labels, and the others have all. Returns the number of businesses."""
+    if file.name.lower().endswith(PARQUET_SUFFIX):
+        pq.write_table(long_form(predictions, model.labels, catalog.truth), content := io.BytesIO())
+        file.write_bytes(content.getvalue())
+    elif file.name.lower().endswith(WORKBOOK_SUFFIX):
+        write_workbook(file, _sheet_rows(predictions, model))
+    else:
+        write_label_sets(file, decisions := decisions_of(predictions, model.labels)[~catalog.labelled])
         return len(decisions)
-    rows = predictions.to_pandas()
-    positions = predictions["label_names"][0].as_py() or labels  # format 1 has the model's order
-    probabilities = pd.DataFrame(rows["probabilities"].to_list(), columns=positions, dtype=float)[labels]
-    probabilities = probabilities.rename(
-        columns={label: f"{label} (unvalidated)" for label in predictions["unvalidated"][0].as_py() or ()}
-    )
+    return len(predictions)
+
+
+def _sheet_rows(predictions: pa.Table, model: Model) -> pd.DataFrame:
+    probabilities = probabilities_of(predictions, model.labels).astype(float)
+    probabilities = probabilities.rename(columns={label: f"{label} (unvalidated)" for label in model.unvalidated})
     # A name that could be misread between semicolons goes into a JSON list.
-    are_plain = all(re.fullmatch(r"\w[\w -]*", label) for label in labels)
-    joined = rows["labels"].map("; ".join if are_plain else lambda row: json.dumps(list(row), ensure_ascii=False))
-    rows = rows[["business_id", "labels", "photos"]].assign(labels=joined)
-    write_workbook(file, pd.concat([rows, probabilities], axis=1))
-    return len(rows)
+    are_plain = all(re.fullmatch(r"\w[\w -]*", label) for label in model.labels)
+    lists = ["labels", "unsure"] if model.promise else ["labels"]
+    rows = predictions.select(["business_id", *lists, "photos"]).to_pandas()
+    rows[lists] = rows[lists].map("; ".join if are_plain else lambda row: json.dumps(list(row), ensure_ascii=False))
+    return pd.concat([rows, probabilities], axis=1)
 
 
 def write_label_sets(file: Location, decisions: pd.DataFrame) -> None:
@@ -66,8 +74,11 @@ def inert(business_id: str) -> str:
     return f"'{business_id}" if could_run else business_id
 
 
-def write_workbook(file: Location, rows: pd.DataFrame) -> None:
-    """Unlike a CSV's, these cells have types, so an id such as 04944 stays as it is."""
+def write_workbook(file: Location, rows: pd.DataFrame, name: str = SHEET, choices: Sequence[str] = ()) -> None:
+    """Unlike a CSV's, these cells have types, so an id such as 04944 stays as it is.
+
+    `choices` make a drop-down list in the last column.
+    """
     if len(rows) > MAX_WORKBOOK_ROWS:
         raise InputError(f"A sheet holds {MAX_WORKBOOK_ROWS:,} rows, and there are {len(rows):,}. Write a .csv.")
     for texts in (pd.Series(rows.columns), *(column for _, column in rows.select_dtypes(exclude="number").items())):
@@ -79,11 +90,17 @@ def write_workbook(file: Location, rows: pd.DataFrame) -> None:
     import xlsxwriter
 
     with xlsxwriter.Workbook(content := io.BytesIO(), {"in_memory": True}) as workbook:
-        sheet, rounded = workbook.add_worksheet(SHEET), workbook.add_format({"num_format": "0.00"})
+        sheet, rounded = workbook.add_worksheet(name), workbook.add_format({"num_format": "0.00"})
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # never a formula or a link
         sheet.write_row(0, 0, rows.columns, workbook.add_format({"bold": True}))
         for number, (_, column) in enumerate(rows.items()):
-            sheet.write_column(1, number, column.to_list(), rounded if column.dtype.kind == "f" else None)
+            cells = column.astype(object).where(column.notna(), None).to_list()
+            sheet.write_column(1, number, cells, rounded if column.dtype.kind == "f" else None)
+        if choices and len(rows):
+            last = rows.shape[1] - 1
+            sheet.data_validation(
+                1, last, len(rows), last, {"validate": "list", "source": list(choices), "show_error": False}
+            )
         sheet.freeze_panes(1, 1)
         sheet.autofit(400)
     file.write_bytes(content.getvalue())

@@ -11,6 +11,7 @@ from yelp_ray.business.head import reduction_of
 from yelp_ray.business.pooling import Pooled
 from yelp_ray.common.errors import ConflictError, InputError, MissingPhotosError, YelpRayError
 from yelp_ray.common.summary import Facts
+from yelp_ray.predict.decisions import long_form
 from yelp_ray.predict.groupby import pool
 from yelp_ray.predict.outputs import write_output
 from yelp_ray.store import schemas
@@ -39,7 +40,8 @@ class Predicted:
 
 
 def predict(store: Store, catalog: Catalog, model: Model, scores: Table, output: Location | None = None) -> Predicted:
-    table = store.predictions_of(model)
+    decisions, table = store.decisions(), store.predictions_of(model)
+    is_published = table.folder == store.predictions().folder
     if table.marker("ingests") > catalog.businesses.writes:
         raise ConflictError("Another run has published predictions from newer data, so this one stopped.")
     if is_current(table, catalog, model):
@@ -47,13 +49,14 @@ def predict(store: Store, catalog: Catalog, model: Model, scores: Table, output:
     else:
         positions = _label_positions(store, model)
         rows = _rows(catalog, model, scores, positions)
-        if table.folder == store.predictions().folder:
+        if is_published:
             store.remember(label_positions=positions)
         versions = {"businesses": catalog.businesses.version, "scores": scores.version, "scores_writes": scores.writes}
         table.replace(rows, versions | _inputs(catalog, model))
-    return Predicted(
-        table, rows, output, write_output(output, rows, model.labels, catalog.labelled) if output else None
-    )
+    # Its own commit follows that of the predictions, so a run that stops between them leaves it to the next.
+    if is_published and not (decisions.marker("predictions") == table.writes and _is_whole(decisions)):
+        decisions.replace(long_form(rows, model.labels, catalog.truth), {"predictions": table.writes})
+    return Predicted(table, rows, output, write_output(output, rows, model, catalog) if output else None)
 
 
 def _label_positions(store: Store, model: Model) -> list[str]:
@@ -68,18 +71,20 @@ def _label_positions(store: Store, model: Model) -> list[str]:
 
 def _rows(catalog: Catalog, model: Model, scores: Table, positions: list[str]) -> pa.Table:
     photos, probabilities, decisions = decide(catalog, model, scores)
+    answers = model.head.answers(probabilities, decisions, photos)
     names = np.array(model.labels)
     # A label that this model lacks is null.
     placed = pd.DataFrame(probabilities, columns=model.labels).reindex(columns=positions).to_numpy(np.float32)
     columns = {
         "business_id": catalog.truth.index.to_list(),
-        "labels": [names[row].tolist() for row in decisions],
+        "labels": [names[row].tolist() for row in answers == 1],
         "probabilities": pa.FixedSizeListArray.from_arrays(pa.array(placed.ravel(), from_pandas=True), len(positions)),
         "photos": photos,
         "fallback": photos == 0,
         "model": [model.id] * len(photos),
         "label_names": [positions] * len(photos),
         "unvalidated": [model.unvalidated] * len(photos),
+        "unsure": [names[row].tolist() for row in np.isnan(answers)],
     }
     return pa.table(columns, schema=schemas.PREDICTIONS)
 
@@ -105,8 +110,11 @@ def decide(catalog: Catalog, model: Model, scores: Table) -> tuple[np.ndarray, n
 
 def is_current(predictions: Table, catalog: Catalog, model: Model) -> bool:
     has_same_inputs = all(predictions.marker(name) == number for name, number in _inputs(catalog, model).items())
-    is_whole = len(predictions.files()) == 1 and not predictions.damaged_files()
-    return has_same_inputs and is_whole and model_id_in(predictions) == model.id
+    return has_same_inputs and _is_whole(predictions) and model_id_in(predictions) == model.id
+
+
+def _is_whole(table: Table) -> bool:
+    return len(table.files()) == 1 and not table.damaged_files()
 
 
 def _inputs(catalog: Catalog, model: Model) -> dict[str, int]:

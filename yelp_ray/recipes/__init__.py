@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.text import decode_text
-from yelp_ray.recipes.schema import Recipe, Resources, Stage
+from yelp_ray.recipes.schema import OTHER_LABELS, Recipe, Resources, Stage
 from yelp_ray.store.location import Location
 
 BUILT_IN = {file.stem: file for file in sorted(Path(__file__).parent.glob("*.yaml"))}
@@ -20,7 +20,12 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 
 def load_recipe(name_or_file: str = "default", settings: Overrides = None) -> Recipe:
-    return _validate(Recipe, _read_keys(name_or_file) | dict(settings or {}), f"recipe {name_or_file}")
+    keys = _read_keys(name_or_file) | dict(settings or {})
+    for key in [key for key in keys if key.startswith("min_precision.")]:
+        others = keys["min_precision"]
+        others = others if isinstance(others, dict) else {OTHER_LABELS: others} if others else {}
+        keys["min_precision"] = others | {key.partition(".")[2]: keys.pop(key)}
+    return _validate(Recipe, keys, f"recipe {name_or_file}")
 
 
 def load_resources(settings: Overrides = None) -> Resources:
@@ -82,7 +87,13 @@ def _validate(schema: type[Schema], keys: Mapping[str, Any], where: str) -> Sche
         return schema.model_validate(keys)
     except ValidationError as error:
         problem = error.errors()[0]
-        key = ".".join(map(str, problem["loc"]))
+        key = ".".join(map(str, problem["loc"])).removesuffix(f".{OTHER_LABELS}")
+        if (
+            problem["type"] == "extra_forbidden"
+            and schema is Resources
+            and key.partition(".")[0] in Recipe.model_fields
+        ):
+            raise InputError(f"{where}: {key} belongs to a model. Give it to `train` or `run`.") from None
         if problem["type"] == "extra_forbidden":
             known = list((Stage if len(problem["loc"]) > 1 else schema).model_fields)
             close = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1)

@@ -35,3 +35,4 @@ precision: auto
 pooling: embedding
 thresholds: bagged
 fit_on: unseen
+min_precision: null

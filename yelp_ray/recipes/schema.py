@@ -21,6 +21,8 @@ from yelp_ray.common.progress import log
 
 ImageSize = Annotated[int, Field(ge=32, le=MAX_STORED_SIDE)]
 Share = Annotated[float, Field(gt=0, le=0.5)]
+Precision = Annotated[float, Field(gt=0.5, lt=1)]
+OTHER_LABELS = "*"
 
 # An unset `batch_size` starts at the base size, which `learning_rate` refers to, and may grow to the GPU size.
 BASE_BATCH_SIZE, GPU_BATCH_SIZE = 16, 128
@@ -164,6 +166,14 @@ class Deciding(_Strict):
     pooling: Pooling
     thresholds: Method
     fit_on: Literal["unseen", "training"]
+    min_precision: dict[str, Precision | None] | None
+    """By label, or OTHER_LABELS."""
+
+    @field_validator("min_precision", mode="before")
+    @classmethod
+    def _for_all_or_each(cls, value: Any) -> Any:
+        targets = value if isinstance(value, dict) or value is None else {OTHER_LABELS: value}
+        return {str(label): target for label, target in targets.items()} if targets else None
 
 
 class Recipe(Resources, Deciding, Scoring, Training):
@@ -174,7 +184,9 @@ class Recipe(Resources, Deciding, Scoring, Training):
         return self.model_copy(update={"backbone": self.backbone[:1], "runs": 1})
 
     def keys_of(self, *parts: type[BaseModel]) -> dict[str, Any]:
-        return self.model_dump(mode="json", include={key for part in parts for key in part.model_fields})
+        """A promise is left out unless it is made, so that a model's id does not depend on a key that it never used."""
+        unused = set() if self.min_precision else {"min_precision"}
+        return self.model_dump(mode="json", include={key for part in parts for key in part.model_fields} - unused)
 
     def training_runs(self) -> list[Training]:
         """One independent training for each run of each backbone."""

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from yelp_ray.business.quality import size_class
 from yelp_ray.business.split import Split
 from yelp_ray.store.catalog import Catalog
+from yelp_ray.validation.quality import size_class
 
 MAX_CORRELATED_LABELS = 40
 REJECTS_SHOWN = 10

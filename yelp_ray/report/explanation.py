@@ -1,24 +1,22 @@
-"""Why a business has its labels: the photos that weighed most for and against each, and where the network looked."""
+"""Why a business has its labels: the photos that speak for and against each."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from yelp_ray.business.head import BusinessHead, answer_words
 from yelp_ray.business.metrics import f1_per_business
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.hashing import uniform
-from yelp_ray.common.lookup import is_among
-from yelp_ray.report import pictures
+from yelp_ray.predict.unseen import judges_of
+from yelp_ray.report.ranking import PhotoRanking
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.models import Model
-from yelp_ray.store.photos import absent_from, locate_jpegs, read_jpegs
-from yelp_ray.store.scores import read_scores
-from yelp_ray.store.store import Store
+from yelp_ray.store.scores import scored_pairs
 from yelp_ray.store.table import Table
-from yelp_ray.vision.images import decode
+from yelp_ray.validation.folds import NEW, NO_JUDGE
 
 CANDIDATES, EXAMPLES_OF_A_KIND, LABELS_OF_AN_EXAMPLE = 30, 3, 12
 # A business with this many photos has one for and one against most labels.
@@ -33,30 +31,30 @@ class DecidingPhoto:
     """What the business would get if all of its photos were like this one."""
 
 
-@dataclass(frozen=True)
-class Picture:
-    thumbnail: str
-    heat_map: str
-
-
 @dataclass
 class LabelDecision:
     label: str
-    applies: bool
+    decision: str
     probability: float
     threshold: float
     truth: bool | None
     most_for: DecidingPhoto | None
     most_against: DecidingPhoto | None
+    """These two are the most particular to the label, and the next two have moved its probability most."""
+    strongest_for: DecidingPhoto | None
+    strongest_against: DecidingPhoto | None
+
+    @property
+    def applies(self) -> bool:
+        return self.decision == "yes"
 
     @property
     def is_wrong(self) -> bool:
-        return self.truth is not None and self.truth != self.applies
+        return self.truth is not None and self.decision != "unsure" and self.truth != self.applies
 
     def as_row(self) -> dict[str, Any]:
-        deciding_photos = {"most_for": self.most_for, "most_against": self.most_against}
-        truth = None if self.truth is None else int(self.truth)
-        return vars(self) | {"truth": truth} | {side: one and one.photo_id for side, one in deciding_photos.items()}
+        row = {name: x.photo_id if isinstance(x, DecidingPhoto) else x for name, x in vars(self).items()}
+        return row | {"applies": self.applies, "truth": None if self.truth is None else int(self.truth)}
 
 
 @dataclass
@@ -65,34 +63,33 @@ class Explanation:
     photos: int
     f1: float | None
     label_decisions: list[LabelDecision]
+    directions: dict[str, np.ndarray]
+    """For each label, the direction in a photo's stored scores that is particular to it."""
     labels_left_out: int = 0
-    pictures: dict[tuple[str, str], Picture] = field(default_factory=dict)
+    thumbnails: dict[str, str] = field(default_factory=dict)
+    heat_maps: dict[tuple[str, str], str] = field(default_factory=dict)
     """By label and photo."""
 
-    @property
-    def photos_shown(self) -> list[str]:
-        return sorted({photo for _, photo in self.pictures})
 
-
-def explain_business(store: Store, catalog: Catalog, model: Model, business_id: str) -> Explanation:
-    business, scores = catalog.row_of(business_id), store.scores(model.network.id)
-    photos = pd.Index(catalog.pairs.loc[catalog.pairs["business"] == business, "photo"])
-    if len(absent_from(scores, photos)):
+def explain_business(scores: Table, catalog: Catalog, model: Model, business_id: str) -> Explanation:
+    """It agrees with the published predictions."""
+    business = catalog.row_of(business_id)
+    pairs = catalog.pairs[catalog.pairs["business"] == business]
+    if len(scored_pairs(scores, pairs)) < len(pairs) or not scores.count():
         raise InputError(f"Its photos are not scored yet. Run `yelp-ray score --model {model.id}`, then `predict`.")
-    return _illustrated(catalog, model, _weigh(scores, catalog, model, np.array([business])))[0]
+    return explain_each(scores, catalog, model, {business: model.head})[0]
 
 
-def examples(store: Store, catalog: Catalog, model: Model, held_out: np.ndarray) -> dict[str, list[Explanation]]:
-    """The best and the worst of a few held-out businesses. Without any, some others."""
-    pairs, businesses, scores = catalog.pairs, len(catalog.truth), store.scores(model.network.id)
-    is_unscored = is_among(pairs["photo"], absent_from(scores, catalog.photos))
-    sizes, unscored = (
-        np.bincount(owners, minlength=businesses) for owners in (pairs["business"], pairs["business"][is_unscored])
-    )
-    ready = (sizes > 0) & (unscored == 0)
-    ready = ready & held_out if (ready & held_out).any() else ready
+def examples(scores: Table, catalog: Catalog, model: Model) -> dict[str, list[Explanation]]:
+    """The best and the worst of some businesses with several photos, each as a head that never saw it decides."""
+    sizes = np.bincount(scored_pairs(scores, catalog.pairs)["business"], minlength=len(catalog.truth))
+    judges, heads = judges_of(catalog, model)
+    is_fair = (sizes > 0) & catalog.labelled & (judges != NO_JUDGE)
+    ready = is_fair if is_fair.any() and model.card["holdout"] else sizes > 0
     order = np.lexsort([uniform(catalog.truth.index, "examples"), -np.minimum(sizes, ENOUGH_PHOTOS)])
-    weighed = _weigh(scores, catalog, model, order[ready[order]][:CANDIDATES])
+    count = np.clip((sizes[ready] >= ENOUGH_PHOTOS).sum(), 2 * EXAMPLES_OF_A_KIND, CANDIDATES)
+    chosen = {n: model.head if judges[n] in (NEW, NO_JUDGE) else heads[judges[n]] for n in order[ready[order]][:count]}
+    weighed = explain_each(scores, catalog, model, chosen) if chosen else []
 
     judged = sorted((one for one in weighed if one.f1 is not None), key=lambda one: -(one.f1 or 0))
     wrong = [one for one in judged[EXAMPLES_OF_A_KIND:][::-1] if one.f1 != 1][:EXAMPLES_OF_A_KIND]
@@ -101,85 +98,56 @@ def examples(store: Store, catalog: Catalog, model: Model, held_out: np.ndarray)
         if judged
         else {"Examples": weighed[:EXAMPLES_OF_A_KIND]}
     )
-    chosen = [one for kind in kinds.values() for one in kind]
-    for one in chosen:
-        if len(one.label_decisions) > LABELS_OF_AN_EXAMPLE:
-            one.labels_left_out = len(one.label_decisions) - LABELS_OF_AN_EXAMPLE
-            one.label_decisions = sorted(one.label_decisions, key=lambda v: (not v.is_wrong, not v.applies))[
-                :LABELS_OF_AN_EXAMPLE
-            ]
-    _illustrated(catalog, model, chosen)
+    for one in weighed:
+        if (left_out := len(one.label_decisions) - LABELS_OF_AN_EXAMPLE) > 0:
+            telling_first = sorted(one.label_decisions, key=lambda label: (not label.is_wrong, not label.applies))
+            one.labels_left_out, one.label_decisions = left_out, telling_first[:LABELS_OF_AN_EXAMPLE]
     return {kind: some for kind, some in kinds.items() if some}
 
 
-def _weigh(scores: Table, catalog: Catalog, model: Model, businesses: np.ndarray) -> list[Explanation]:
-    head = model.head
-    pairs = catalog.pairs[catalog.pairs["business"].isin(businesses)].sort_values("photo")
-    evidence = np.empty((len(pairs), len(model.labels)))
-    if len(pairs):
-        evidence = read_scores(scores, pairs["photo"], head.column, head.evidence)
-    links = catalog.links.read()
-    links = links.filter(is_among(links["photo"], pairs["photo"])).to_pylist()
-    photo_ids = {(link["business_id"], link["photo"]): link["photo_id"] for link in reversed(links)}
-    truths = catalog.truth.iloc[businesses].reindex(columns=model.labels)
-    is_validated = ~truths.columns.isin(model.unvalidated)
-
+def explain_each(scores: Table, catalog: Catalog, model: Model, heads: dict[int, BusinessHead]) -> list[Explanation]:
+    """`heads` has the head that decides each of these businesses. Photos are ranked by the model's own."""
+    ranking, pairs = PhotoRanking(scores, model.head), catalog.pairs[catalog.pairs["business"].isin(heads)]
+    pairs = catalog.with_ids(pairs.sort_values("photo"))
+    stored = ranking.stored(pairs["photo"])
     explanations = []
-    for business, (business_id, truth) in zip(businesses, truths.iterrows(), strict=True):
+    for business, head in heads.items():
         own = (pairs["business"] == business).to_numpy()
-        photos = [(photo, photo_ids[business_id, photo]) for photo in pairs["photo"][own]]
-        probabilities, decisions = head.predict_one(evidence[own])
-        probabilities_alone = head.probabilities(evidence[own], np.full(len(photos), len(photos)))
-        label_decisions = [
-            LabelDecision(
-                label,
-                bool(decisions[n]),
-                float(probabilities[n]),
-                float(head.thresholds[n]),
-                None if np.isnan(truth[label]) else bool(truth[label]),
-                *_deciding_photos(photos, probabilities_alone[:, n], head.thresholds[n]),
-            )
-            for n, label in enumerate(model.labels)
+        truth = catalog.truth.iloc[business].reindex(model.labels)
+        explanations.append(_explained(model, head, ranking, pairs[own], stored[own], truth))
+    return explanations
+
+
+def _explained(
+    model: Model, head: BusinessHead, ranking: PhotoRanking, pairs: pd.DataFrame, stored: np.ndarray, truth: pd.Series
+) -> Explanation:
+    probabilities, decisions = head.predict_one(head.evidence(stored))
+    words = answer_words(model.head.answers(probabilities, decisions, len(pairs)))
+    evidence, sizes = model.head.evidence(stored), np.full(len(pairs), len(pairs))
+    alone, particular = model.head.probabilities(evidence, sizes), ranking.scores(evidence, sizes)
+
+    def both_ends(ranks: np.ndarray, label: int) -> list[DecidingPhoto | None]:
+        """One is None if no photo is on that side of the threshold."""
+        is_for, photos = particular[:, label] > 0.5, pairs[["photo", "photo_id"]].to_numpy()
+        ends = (int(ranks[:, label].argmax()), int(ranks[:, label].argmin())) if len(pairs) else (0, 0)
+        return [
+            DecidingPhoto(photos[n, 0], photos[n, 1], float(alone[n, label])) if side.any() else None
+            for n, side in zip(ends, (is_for, ~is_for), strict=True)
         ]
-        checked = truth.where(is_validated)
-        f1 = float(f1_per_business(decisions[None], checked.to_numpy()[None])[0]) if checked.notna().any() else None
-        explanations.append(Explanation(str(business_id), len(photos), f1, label_decisions))
-    return explanations
 
-
-def _deciding_photos(
-    photos: list[tuple[str, str]], probabilities_alone: np.ndarray, threshold: float
-) -> tuple[DecidingPhoto | None, DecidingPhoto | None]:
-    """The photos most for and most against a label. One is None if no photo is on that side of the threshold."""
-    if not photos:
-        return None, None
-    highest, lowest = (
-        DecidingPhoto(*photos[n], float(probabilities_alone[n]))
-        for n in (probabilities_alone.argmax(), probabilities_alone.argmin())
-    )
-    return highest if highest.probability > threshold else None, lowest if lowest.probability <= threshold else None
-
-
-def _illustrated(catalog: Catalog, model: Model, explanations: list[Explanation]) -> list[Explanation]:
-    """Add the picture of each deciding photo. Each goes through the network once, for all of its labels."""
-    uses: dict[str, list[tuple[Explanation, str, np.ndarray]]] = defaultdict(list)
-    for one in explanations:
-        directions = dict(zip(model.labels, model.head.directions(one.photos).T, strict=True))
-        for decision in one.label_decisions:
-            for deciding, sign in ((decision.most_for, 1), (decision.most_against, -1)):
-                if deciding:
-                    uses[deciding.photo].append((one, decision.label, sign * directions[decision.label]))
-    if not uses:
-        return explanations
-
-    from yelp_ray.vision.heat_maps import heat_maps  # torch is slow to import
-
-    network, photos = model.network.torch_network(), pd.Index(list(uses))
-    jpegs = read_jpegs(catalog.photo_table.folder, locate_jpegs(catalog.photo_table, photos))
-    for photo, jpeg in zip(photos, jpegs, strict=True):
-        image, thumbnail = decode([jpeg], network.image_size)[0], pictures.thumbnail(jpeg)
-        columns = np.column_stack([direction for _, _, direction in uses[photo]])
-        maps = heat_maps(network, image, columns, of_embedding=model.head.column == "embedding")
-        for (one, label, _), heat in zip(uses[photo], maps, strict=True):
-            one.pictures[label, photo] = Picture(thumbnail, pictures.overlay(heat))
-    return explanations
+    label_decisions = [
+        LabelDecision(
+            label,
+            words[n],
+            float(probabilities[n]),
+            float(head.thresholds[n]),
+            None if np.isnan(truth[label]) else bool(truth[label]),
+            *both_ends(particular, n),
+            *both_ends(alone, n),
+        )
+        for n, label in enumerate(model.labels)
+    ]
+    checked = truth.mask(truth.index.isin(model.unvalidated)).to_numpy()
+    f1 = None if np.isnan(checked).all() else float(f1_per_business(decisions[None], checked[None])[0])
+    directions = dict(zip(model.labels, ranking.directions(len(pairs)).T, strict=True))
+    return Explanation(str(truth.name), len(pairs), f1, label_decisions, directions)

@@ -5,10 +5,10 @@ from typing import Any
 
 from yelp_ray.report.charts import Chart, Line, line_chart
 from yelp_ray.store.models import Model
+from yelp_ray.validation.intervals import MIN_GROUPS
 
 MAX_CURVES = 6
 GREY = 6
-MIN_BUSINESSES_FOR_AN_INTERVAL = 5
 
 
 def training_facts(model: Model, models: list[Model]) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def quality_charts(model: Model) -> list[Chart]:
     sizes = {math.log2(size["photos"]): size for size in holdout["by_photos"]}
     by_photos = [Line([(x, size["mean_f1"]) for x, size in sizes.items()])]
     intervals = {
-        x: size["interval"] for x, size in sizes.items() if size["businesses"] >= MIN_BUSINESSES_FOR_AN_INTERVAL
+        x: size["interval"] for x, size in sizes.items() if size["interval"] and size["businesses"] >= MIN_GROUPS
     }
     by_photos += [Line([(x, interval[end]) for x, interval in intervals.items()], is_dashed=True) for end in (0, 1)]
     reliability = [

@@ -1,8 +1,5 @@
 """A search's matches as a table or a contact sheet."""
 
-import io
-from contextlib import suppress
-
 import pandas as pd
 
 from yelp_ray.common.errors import InputError
@@ -11,7 +8,8 @@ from yelp_ray.report import pictures
 from yelp_ray.report.page import render
 from yelp_ray.search.stage import Query
 from yelp_ray.store.catalog import Catalog
-from yelp_ray.store.location import Location, Uri, require_lasting
+from yelp_ray.store.destination import named_file, parquet_columns, replaceable
+from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.models import Model
 from yelp_ray.store.photos import locate_jpegs, read_jpegs
 
@@ -23,15 +21,12 @@ def checked_table(output: Uri | None) -> Location | None:
     """Only an earlier search's table may be replaced."""
     if output is None:
         return None
-    require_lasting(file := Location.parse(output))
-    if not file.name.lower().endswith((".csv", ".parquet")):
-        raise InputError(f"Give --output a name that ends in .csv, .parquet or .html, not {file.name}.")
-    if not file.info().size:
-        return file
-    with suppress(ValueError):
-        if list((pd.read_csv if _is_csv(file) else pd.read_parquet)(io.BytesIO(file.read_bytes()))) == COLUMNS:
-            return file
-    raise InputError(f"{file} exists and holds no matches, so it was not replaced. Give --output another name.")
+    return replaceable(named_file(output, (".csv", ".parquet", ".html")), _has_matches, "holds no matches")
+
+
+def _has_matches(file: Location) -> bool:
+    header = ",".join(COLUMNS).encode()
+    return file.read_bytes().splitlines()[0] == header if _is_csv(file) else parquet_columns(file) == COLUMNS
 
 
 def _is_csv(file: Location) -> bool:

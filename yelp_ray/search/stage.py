@@ -9,6 +9,7 @@ from yelp_ray.common import defaults
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.lookup import is_among
 from yelp_ray.common.progress import log
+from yelp_ray.report.ranking import PhotoRanking
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.models import Model
 from yelp_ray.store.photos import absent_from
@@ -48,13 +49,7 @@ def search(store: Store, catalog: Catalog, model: Model, query: Query) -> pd.Dat
     ranked = ranked.sort_values(["score", "photo", "business"], ascending=[False, True, True])
     if query.per_business:
         ranked = ranked.groupby("business").head(query.per_business)
-    ranked = ranked[: query.top or (None if query.per_business else defaults.MATCHES)]
-
-    links = catalog.links.read(["business_id", "photo", "photo_id"])
-    names = (
-        links.filter(is_among(links["photo"], ranked["photo"])).to_pandas().drop_duplicates(["business_id", "photo"])
-    )
-    return ranked.assign(business_id=catalog.truth.index[ranked["business"]]).merge(names, how="left")
+    return catalog.with_ids(ranked[: query.top or (None if query.per_business else defaults.MATCHES)])
 
 
 def _scored_pairs(store: Store, catalog: Catalog, model: Model, business_id: str | None) -> pd.DataFrame:
@@ -72,12 +67,12 @@ def _scored_pairs(store: Store, catalog: Catalog, model: Model, business_id: str
 
 
 def _label_scores(store: Store, model: Model, pairs: pd.DataFrame, label: str) -> np.ndarray:
-    """As in `explain`: the probability that its business would get if all of its photos were like this one."""
+    """Those that `explain` chooses its photos by."""
     if label not in model.labels:
         raise InputError(f"Model {model.id} has no label {label!r}. It has: {', '.join(model.labels)}.")
     head, photos = model.head, pairs.groupby("business")["business"].transform("size").to_numpy()
-    evidence = read_scores(store.scores(model.network.id), pairs["photo"], head.column, head.evidence)
-    return head.probabilities(evidence, photos)[:, model.labels.index(label)]
+    evidence = read_scores(scores := store.scores(model.network.id), pairs["photo"], head.column, head.evidence)
+    return PhotoRanking(scores, head).scores(evidence, photos)[:, model.labels.index(label)]
 
 
 def _similarities(store: Store, model: Model, pairs: pd.DataFrame, text: str) -> np.ndarray:

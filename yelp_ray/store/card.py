@@ -23,6 +23,8 @@ class StoreCard:
     """The labels in the order of the published `probabilities`. The list only grows."""
     descriptions: dict[str, Any] = field(default_factory=dict)
     """The sentences that `--describe` gave for each label."""
+    model_names: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The `name` and `note` of a model, by its id. A model's own folder never changes."""
     last_writes: dict[str, int] = field(default_factory=dict)
     """For the tables that nothing else points to, so that a lost commit does not go unseen."""
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from yelp_ray.business.chains import find_chains
 from yelp_ray.common.errors import InputError
-from yelp_ray.common.lookup import positions
+from yelp_ray.common.lookup import is_among, positions
 from yelp_ray.store import schemas
 from yelp_ray.store.damage import damaged
 from yelp_ray.store.location import Location
@@ -36,6 +36,8 @@ class Catalog:
     photo_table: Table
     """Opened now, so that a long job keeps its photos when `gc` drops them from later versions."""
     photo_budget: int | None = None
+    whole: "Catalog | None" = None
+    """The catalog that a view within a photo budget was made from."""
 
     @classmethod
     def open(cls, root: Location) -> "Catalog":
@@ -84,6 +86,13 @@ class Catalog:
             raise InputError(f"The store has no business {business_id!r}. Ids are text, so 04944 is not 4944.")
         return self.truth.index.get_loc(business_id)
 
+    def with_ids(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        """Some of `pairs`, with the user's `business_id` and `photo_id`."""
+        links = self.links.read()
+        ids = links.filter(is_among(links["photo"], pairs["photo"])).to_pandas()
+        pairs = pairs.assign(business_id=self.truth.index[pairs["business"]])
+        return pairs.merge(ids.drop_duplicates(["business_id", "photo"]), how="left")
+
     @property
     def is_synthetic(self) -> bool:
         return bool(self.businesses.marker("synthetic"))
@@ -112,9 +121,17 @@ class Catalog:
     @cached_property
     def labelled_pairs(self) -> tuple[pd.DataFrame, np.ndarray]:
         """The pairs that a model learns from and is measured on, and each business's anchor (see `find_chains`)."""
+        if self.whole:
+            pairs, anchors = self.whole.labelled_pairs
+            return pairs[pairs.index.isin(self.pairs.index)], anchors
         pairs = self.pairs[self.labelled[self.pairs["business"]]].sort_values(["business", "photo"])
         chains = find_chains(pairs, self.truth.index, self.labelled_since.to_numpy())
         return pairs[chains.kept_pairs], chains.anchors
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A number for each business, which the labelled branches of a chain have in common."""
+        return self.labelled_pairs[1]
 
     def within(self, photo_budget: int | None) -> "Catalog":
         """A view in which each business has at most this many photos.
@@ -123,7 +140,7 @@ class Catalog:
         """
         if not photo_budget:
             return self
-        view = replace(self, photo_budget=photo_budget)
+        view = replace(self, photo_budget=photo_budget, whole=self)
         view.truth, view.pairs = self.truth, self.pairs.sort_values("photo").groupby("business").head(photo_budget)
         return view
 

@@ -17,8 +17,9 @@ _PREDICT = "run `yelp-ray predict` or `rescore DATA`"
 _CURES = {
     "photos|links|files|rejects|businesses|labelled_since": _INGEST,
     "scores/[^/]+": "run `yelp-ray score` or `rescore DATA`, which scores what is lost again",
-    "predictions|candidates/[^/]+": _PREDICT,
+    "predictions|decisions|candidates/[^/]+": _PREDICT,
     "serving": "run `yelp-ray promote ID` with the model that should serve",
+    "reviews": "give its review sheet to `yelp-ray ingest DATA --labels` again",
     "models/[^/]+": "`train` it again",
     "work/[^/]+": "run the command again",
 }

@@ -13,6 +13,7 @@ from yelp_ray.common.hashing import short_id
 from yelp_ray.common.summary import Facts
 from yelp_ray.store.damage import check_safetensors, damaged, read_card, reading
 from yelp_ray.store.location import Location
+from yelp_ray.validation.record import ValidationRecord
 from yelp_ray.vision.sizes import scoring_size
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ OPENVINO_GRAPH = "openvino.xml"
 OPENVINO_WEIGHTS = "openvino.bin"
 MODEL_CARD = "model.json"
 HEAD_WEIGHTS = "head.safetensors"
+VALIDATION = "validation.safetensors"
 NETWORK_FILES = NETWORK_WEIGHTS, OPENVINO_GRAPH, OPENVINO_WEIGHTS
 
 
@@ -140,6 +142,16 @@ class Model:
         return self.card.get("unvalidated", [])
 
     @property
+    def promise(self) -> dict[str, dict[str, Any]]:
+        """The target, figures and cuts of each label that has a `min_precision`."""
+        return self.card.get("promise", {})
+
+    @property
+    def asked_recipe(self) -> dict[str, Any]:
+        """Its keys before training cut them down to what that day's data allowed."""
+        return self.card["recipe"] | self.card.get("asked", {})
+
+    @property
     def training_id(self) -> str:
         """Names the recipe's training and scoring keys and the data. In format 1, that was the network's id too."""
         return self.card.get("training", self.card["network"])
@@ -158,6 +170,18 @@ class Model:
         arrays = safetensors.load((self.folder / HEAD_WEIGHTS).read_bytes())
         return BusinessHead.from_arrays(self.card["recipe"]["pooling"], arrays)
 
+    @cached_property
+    def validation(self) -> ValidationRecord | None:
+        if not self._has_validation:
+            return None
+        arrays = safetensors.load((self.folder / VALIDATION).read_bytes())
+        return ValidationRecord.from_arrays(self.card["recipe"]["pooling"], arrays)
+
+    @property
+    def _has_validation(self) -> bool:
+        """One of format 1 has none."""
+        return "cross_validated" in self.card
+
     def exists(self) -> bool:
         return (self.folder / MODEL_CARD).exists()
 
@@ -165,13 +189,12 @@ class Model:
         if self.network.id != self.card["network"]:
             raise damaged(self.folder / NETWORK_CARD, "belongs to another model")
         self.network.check_files()
-        check_safetensors(self.folder / HEAD_WEIGHTS)
+        for name in (HEAD_WEIGHTS, VALIDATION) if self._has_validation else (HEAD_WEIGHTS,):
+            check_safetensors(self.folder / name)
 
-    def overview(self, serving_id: str | None) -> dict[str, Any]:
+    def overview(self) -> dict[str, Any]:
         recipe = self.card["recipe"]
         return {
-            "model": self.id,
-            "serves": self.id == serving_id,
             "created": self.card["created"][:19],
             "backbone": ",".join(recipe["backbone"]),
             "pooling": recipe["pooling"],
@@ -188,10 +211,23 @@ class Model:
             "holdout_businesses": holdout["businesses"],
         }
 
-    def write(self, network: StoredNetwork, head: BusinessHead, card: dict[str, Any]) -> None:
+    def label_facts(self) -> Facts:
+        holdout = self.card["holdout"]
+        return {
+            "cross_validated": holdout and self.card.get("cross_validated", False),
+            "labels": holdout and dict(zip(self.labels, holdout["labels"], strict=True)),
+            "unvalidated": self.unvalidated or None,
+            "no_skill": self.card.get("no_skill") or None,
+            "promise": self.promise or None,
+        }
+
+    def write(
+        self, network: StoredNetwork, head: BusinessHead, validation: ValidationRecord, card: dict[str, Any]
+    ) -> None:
         network.check_files()
         for name in NETWORK_FILES:
             (self.folder / name).copy_from(network.folder / name)
         self.network.finish(network.card)
         (self.folder / HEAD_WEIGHTS).write_bytes(safetensors.save(head.to_arrays()))
+        (self.folder / VALIDATION).write_bytes(safetensors.save(validation.to_arrays()))
         (self.folder / MODEL_CARD).write_json({"format": FORMAT_VERSION, **card})

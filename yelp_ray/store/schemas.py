@@ -40,7 +40,24 @@ PREDICTIONS = pa.schema(
         "model": _TEXT,
         "label_names": _list_of(_TEXT),  # of each position in `probabilities`
         "unvalidated": _list_of(_TEXT),  # the model's labels that had too few answers to check
+        "unsure": _list_of(_TEXT),  # under a promise of precision, the labels that are neither yes nor no
     }
 )
+
+# The published predictions again, with a row for each business and label.
+DECISIONS = pa.schema(
+    {
+        "business_id": _TEXT,
+        "label": _TEXT,
+        "probability": pa.float32(),
+        "decision": _TEXT,
+        "known": _TEXT,
+        "photos": pa.int32(),
+        "model": _TEXT,
+    }
+)
+
+# Both answers are 1, 0, or null for unknown. `replaces` is the source's, at the time of the review.
+REVIEWS = pa.schema({"business_id": _TEXT, "label": _TEXT, "answer": pa.float64(), "replaces": pa.float64()})
 
 SERVING = pa.schema({"model": _TEXT})

@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from yelp_ray.business.pooling import BagReducer, Pooled, Reduction
 from yelp_ray.common.errors import YelpRayError
+from yelp_ray.common.lookup import is_among
 from yelp_ray.common.threads import map_ahead
 from yelp_ray.store import schemas
 from yelp_ray.store.location import Location
-from yelp_ray.store.photos import locate
+from yelp_ray.store.photos import absent_from, locate
 from yelp_ray.store.table import Table, read_file
 
 FILES_READ_AHEAD = 3
@@ -46,6 +47,24 @@ def read_scores(table: Table, photos: pd.Series, column: str, transform: Transfo
     ]
     wanted, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     return values[np.argsort(wanted)]
+
+
+def sample_scores(table: Table, column: str, photos: int) -> np.ndarray:
+    """The same for every caller, from as few files as will do. Their names are random."""
+    files = table.files()
+    needed = files[: 1 + np.searchsorted(np.cumsum([file.rows for file in files]), photos)]
+    parts = (read_file(table.folder / file.name, [column])[:photos] for file in needed)
+    return np.vstack([score_matrix(rows, column) for rows in parts])
+
+
+def scored_pairs(table: Table, pairs: pd.DataFrame) -> pd.DataFrame:
+    """Those of the businesses whose photos all have scores."""
+    unscored = absent_from(table, pd.Index(pairs["photo"].unique()))
+    return (
+        pairs[~pairs["business"].isin(pairs["business"][is_among(pairs["photo"], unscored)])]
+        if len(unscored)
+        else pairs
+    )
 
 
 def reduce_scores(

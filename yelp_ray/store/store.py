@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from yelp_ray.common.errors import InputError
+from yelp_ray.common.errors import ConflictError, InputError
 from yelp_ray.common.summary import Facts
 from yelp_ray.store import schemas
 from yelp_ray.store.card import STORE_CARD, StoreCard
@@ -13,6 +13,7 @@ from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.damage import damaged
 from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.models import MODEL_CARD, Model, StoredNetwork
+from yelp_ray.store.naming import Naming
 from yelp_ray.store.pages import Pages
 from yelp_ray.store.photos import photo_table
 from yelp_ray.store.table import Table
@@ -88,9 +89,10 @@ class Store:
     def model_facts(self, model: Model, catalog: Catalog) -> Facts:
         return {
             "model": model.id,
+            **self.card().model_names.get(model.id, {}),
             "serving": self.serving_id(),
             "labels_not_in_model": [label for label in catalog.truth.columns if label not in model.labels] or None,
-            "unvalidated": model.unvalidated or None,
+            **model.label_facts(),
             **model.holdout_facts(),
         }
 
@@ -107,6 +109,9 @@ class Store:
         """The published predictions or, apart from them, those of a model that does not serve."""
         folder = self.root / "candidates" / candidate_id if candidate_id else self.root / "predictions"
         return Table(folder, schemas.PREDICTIONS)
+
+    def decisions(self) -> Table:
+        return Table(self.root / "decisions", schemas.DECISIONS)
 
     def photo_budget(self, given: int | None = None) -> int:
         """The one given, or else the remembered one. 0 is no budget."""
@@ -154,13 +159,25 @@ class Store:
         folders = (entry.base_name for entry in (self.root / "models").entries() if not entry.is_file)
         return sorted(filter(Model.exists, map(self.model_folder, folders)), key=lambda m: m.card["created"])
 
+    def overview_of_models(self) -> list[dict[str, Any]]:
+        serving, names = self.serving_id(), self.card().model_names
+        return [
+            {"model": one.id, "name": None, "serves": one.id == serving, **one.overview(), "note": None}
+            | names.get(one.id, {})
+            for one in self.models()
+        ]
+
+    def name_model(self, model: Model, naming: Naming) -> None:
+        self.remember(model_names=naming.applied_to(self.card().model_names, model.id))
+
     def model(self, model_id: str | None = None) -> Model:
-        """The model with this id, or the one that serves."""
+        """The model with this id or name, or the one that serves."""
         if model_id is None and (model_id := self.serving_id()) is None:
             raise InputError(
                 f"No model serves in {self.root}. Run `yelp-ray train`, or `promote` a model that you copied."
             )
-        model = self.model_folder(model_id)
+        ids = {one.get("name"): its_id for its_id, one in self.card().model_names.items()}
+        model = self.model_folder(model_id := ids.get(model_id, model_id))
         if not model.exists() and model_id == self.serving_id():
             raise damaged(model.folder / MODEL_CARD, "is missing, though that model serves")
         if "/" in model_id or not model.exists():
@@ -180,8 +197,10 @@ class Store:
         _check_not_behind(serving, card)
         return model_id_in(serving)
 
-    def serve(self, model: Model, only_if_first: bool = False) -> None:
+    def serve(self, model: Model, only_if_first: bool = False, instead_of: Model | None = None) -> None:
         serving = self._serving()
+        if instead_of and model_id_in(serving) != instead_of.id:
+            raise ConflictError("Another model was promoted during the comparison, so this one was not. Run again.")
         if not (only_if_first and self.serving_id()):
             serving.replace(pa.table({"model": [model.id]}))
             self.remember_write(serving)

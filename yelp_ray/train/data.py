@@ -8,11 +8,11 @@ import pandas as pd
 
 from yelp_ray.business.pooling import draw_rank
 from yelp_ray.business.split import Split, split_businesses
-from yelp_ray.common.defaults import YELP_LABELS
+from yelp_ray.common.defaults import MIN_ANSWERS_TO_VALIDATE, YELP_LABELS
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.hashing import content_hash, short_id, uniform
 from yelp_ray.ingest.parsing.label_sets import label_key
-from yelp_ray.recipes.schema import Deciding, Recipe, Scoring, Training
+from yelp_ray.recipes.schema import OTHER_LABELS, Deciding, Recipe, Scoring, Training
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
 from yelp_ray.store.photos import locate_jpegs
@@ -21,7 +21,7 @@ from yelp_ray.text.descriptions import Descriptions
 
 # Raising it would give every recipe a new model.
 NAMING_VERSION = 1
-# A described label with fewer held-out answers is unvalidated.
+# A described label with fewer held-out answers could not be checked after fine-tuning.
 MIN_HELD_OUT_ANSWERS = 10
 REFERENCE_BUSINESSES, REFERENCE_PHOTOS_EACH = 2_000, 32
 
@@ -39,7 +39,9 @@ class TrainingData:
     descriptions: Descriptions
     reference: pd.DataFrame
     """Like `pairs`, for a sample of all businesses, with labels or without. Empty if no label is described."""
+    store_photos: pd.Index = field(default_factory=lambda: pd.Index([]))
     _samples: dict[int, "TrainingData"] = field(default_factory=dict, init=False)
+    _splits: dict[tuple[float, float, int], Split] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, catalog: Catalog, descriptions: Descriptions | None = None) -> "TrainingData":
@@ -58,7 +60,8 @@ class TrainingData:
             columns=YELP_LABELS if {*labels} == {*YELP_LABELS} and described else labels
         )
         reference = _reference(catalog) if described else pairs[:0]
-        return cls(truth, pairs, catalog.photo_table, catalog.truth.index[anchors[rows]], described, reference)
+        ids = catalog.truth.index[anchors[rows]]
+        return cls(truth, pairs, catalog.photo_table, ids, described, reference, catalog.photos)
 
     @property
     def labels(self) -> list[str]:
@@ -69,10 +72,19 @@ class TrainingData:
         split = self._split_by_hash(training)
         if not self.descriptions:
             return split.checked()
-        return split.testing_only(self.truth.drop(columns=self.unvalidated(training)).notna().any(axis=1).to_numpy())
+        others = self.truth.drop(columns=self.resting_on_sentences(training))
+        return split.testing_only(others.notna().any(axis=1).to_numpy())
 
-    def unvalidated(self, training: Training) -> list[str]:
-        """The labels that have too few answers to check."""
+    @cached_property
+    def unvalidated(self) -> list[str]:
+        """The labels that have too few answers to check. Without sentences, training needs enough to start."""
+        answers = self.truth.count()
+        candidates = self.labels if len(self.truth) < MIN_ANSWERS_TO_VALIDATE else self.descriptions
+        few = [label for label in self.labels if label in candidates and answers[label] < MIN_ANSWERS_TO_VALIDATE]
+        return few if self.descriptions else []
+
+    def resting_on_sentences(self, training: Training) -> list[str]:
+        """The labels that have too few answers for dev and the holdout."""
         if not self.descriptions:
             return []
         split, known = self._split_by_hash(training), self.truth.notna()
@@ -85,7 +97,16 @@ class TrainingData:
         return labels if can_test_others else self.labels
 
     def _split_by_hash(self, training: Training) -> Split:
-        return split_businesses(self.anchors.to_list(), training.dev_share, training.holdout_share, training.fold)
+        if (keys := (training.dev_share, training.holdout_share, training.fold)) not in self._splits:
+            self._splits[keys] = split_businesses(self.anchors.to_list(), *keys)
+        return self._splits[keys]
+
+    def precision_targets(self, recipe: Recipe) -> np.ndarray:
+        """One for each label, or NaN where none is promised."""
+        targets = {label_key(label): target for label, target in (recipe.min_precision or {}).items()}
+        if unknown := targets.keys() - {*map(label_key, self.labels), OTHER_LABELS}:
+            raise InputError(f"min_precision names {min(unknown)!r}, but the labels are: {', '.join(self.labels)}.")
+        return np.array([targets.get(label_key(label), targets.get(OTHER_LABELS)) for label in self.labels], float)
 
     @cached_property
     def photos(self) -> pd.Index:
@@ -122,7 +143,7 @@ class TrainingData:
 
         A fine-tuned network's embeddings no longer match those of its text tower.
         """
-        stays_frozen = self.is_too_small_to_fine_tune(recipe) or self.unvalidated(recipe)
+        stays_frozen = self.is_too_small_to_fine_tune(recipe) or self.resting_on_sentences(recipe)
         return recipe.model_copy(update={"epochs": 0}) if stays_frozen else recipe
 
     @cached_property

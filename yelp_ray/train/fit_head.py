@@ -1,11 +1,11 @@
-"""Fitting and evaluating the probe and the business head from stored scores, without running a network or Ray."""
+"""Fitting the probe and the business head from stored scores, without running a network or Ray."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from yelp_ray.business import quality
 from yelp_ray.business.cross_fit import HeadFit, HeadRows, bounded_sample
 from yelp_ray.business.dev_metrics import dev_metrics
 from yelp_ray.business.head import BusinessHead, reduction_of
@@ -58,7 +58,10 @@ def probe_embeddings(
 
 
 class StoredHeadFit:
-    """A business head over one network's scores. `probe` is given if that network is a frozen backbone."""
+    """A business head over one network's scores. `probe` is given if that network is a frozen backbone.
+
+    A head that `ships` learns from the holdout too, if it can be cross-validated instead.
+    """
 
     def __init__(
         self,
@@ -68,69 +71,71 @@ class StoredHeadFit:
         probe: Probe | None,
         is_fine_tuned: bool,
         prior: Prior | None = None,
+        ships: bool = False,
     ) -> None:
-        self._data, self._scores, self._probe = data, scores, probe
-        self._truth, self._split = data.truth.to_numpy(np.float64), data.split(recipe)
-        self._rows = head_rows(data, recipe, is_fine_tuned)
+        self.data, self.scores, self.split, self._probe = data, scores, data.split(recipe), probe
+        self.learns_from_all = ships and _is_unbiased_on_train(recipe, is_fine_tuned)
+        self.rows = head_rows(data, recipe, is_fine_tuned, self.learns_from_all)
+        self.unvalidated, truth = data.unvalidated, data.truth.to_numpy(np.float64)
+        self.checked_truth = np.where(data.truth.columns.isin(self.unvalidated), np.nan, truth)
 
         if prior and data.pairs.empty:
             self._pooled = Pooled(np.empty(0, int), np.empty(0, int), prior.embeddings[:0])
         else:
             self._pooled = self._pool(recipe)
-        self._fit = HeadFit(recipe.pooling, recipe.thresholds, self._pooled, self._truth, self._rows, prior)
-        self._unvalidated = data.unvalidated(recipe)
-        self._truth = np.where(data.truth.columns.isin(self._unvalidated), np.nan, self._truth)  # they are in no metric
+        self.photos = self._pooled.counts[: len(truth)]
+        self._fit_on = partial(HeadFit, recipe.pooling, recipe.thresholds, self._pooled, truth, prior=prior)
+        self._fit = self._fit_on(self.rows)
         self.head: BusinessHead = self._fit.head
         if probe:
             self.head = replace(self.head, probe_weights=probe.weights, probe_bias=probe.bias)
 
     def _pool(self, recipe: Recipe) -> Pooled:
         pools_embeddings = recipe.pooling == "embedding"
-        bags = with_sub_bags(self._data.pairs, self._rows.validation & pools_embeddings)
-        links = locate(self._scores, bags["photo"]).assign(bag=bags["bag"].to_numpy())
+        bags = with_sub_bags(self.data.pairs, self.rows.validation & pools_embeddings)
+        links = locate(self.scores, bags["photo"]).assign(bag=bags["bag"].to_numpy())
         column, transform = ("embedding", None) if pools_embeddings else self._photo_probabilities
-        return reduce_scores(self._scores.folder, links, column, reduction_of(recipe.pooling), transform)
+        return reduce_scores(self.scores.folder, links, column, reduction_of(recipe.pooling), transform)
 
     @property
     def _photo_probabilities(self) -> tuple[str, Transform | None]:
         return ("embedding", self._probe) if self._probe else ("probabilities", None)
 
+    def photo_probabilities(self) -> np.ndarray:
+        return read_scores(self.scores, self.data.pairs["photo"], *self._photo_probabilities)
+
+    def head_without(self, businesses: np.ndarray) -> BusinessHead:
+        """The whole fit again, with no answer of these businesses in any step of it."""
+        rows, others = self.rows, ~businesses
+        return self._fit_on(
+            HeadRows(rows.fit & others, rows.validation & others, np.zeros_like(others), rows.groups)
+        ).head
+
+    def predict(self, head: BusinessHead, businesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = self._pooled.values[: len(businesses)]
+        evidence = head.evidence(values) if head.pooling == "embedding" else values
+        probabilities = head.probabilities(evidence[businesses], self.photos[businesses])
+        return probabilities, probabilities > head.thresholds
+
+    def dev_predictions(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._fit.cross_validate()
+
     def dev_result(self) -> DevResult:
-        (probabilities, decisions), truth = self._fit.cross_validate(), self._truth[self._rows.dev]
+        (probabilities, decisions), truth = self.dev_predictions(), self.checked_truth[self.rows.dev]
         return DevResult(
-            log_loss_per_row(probabilities, truth), mean_f1(decisions, truth), self._rows.groups[self._rows.dev]
+            log_loss_per_row(probabilities, truth), mean_f1(decisions, truth), self.rows.groups[self.rows.dev]
         )
 
-    def figures(self) -> dict[str, Any]:
-        """The metrics that the model's card records."""
-        truth, split, head, pairs = self._truth, self._split, self.head, self._data.pairs
-        basics = {
-            "businesses": {name: int(mask.sum()) for name, mask in vars(split).items()},
-            "thresholds": head.thresholds.tolist(),
-            "unvalidated": self._unvalidated,
-        }
-        if not split.holdout.any():
-            return basics | {"holdout": None}
-        businesses = np.arange(len(truth))
-        photos, values = self._pooled.counts[: len(truth)], self._pooled.values[: len(truth)]
-        evidence = head.evidence(values) if head.pooling == "embedding" else values
-        probabilities, decisions = head.predict(Pooled(businesses, photos, evidence), len(truth))
-        photo_probabilities = read_scores(self._scores, pairs["photo"], *self._photo_probabilities)
-        return basics | {
-            "holdout": quality.holdout_figures(probabilities, decisions, photos, truth, split, self._data.groups),
-            "dev_f1": self.dev_result().f1,
-            "dev_baselines": quality.baseline_figures(truth[split.train], truth[self._rows.dev]),
-            "business_level": quality.level_figures(probabilities, businesses, truth, split, head.thresholds),
-            "photo_level": quality.level_figures(photo_probabilities, pairs["business"].to_numpy(), truth, split, None),
-        }
 
-
-def head_rows(data: TrainingData, recipe: Recipe, is_fine_tuned: bool) -> HeadRows:
+def head_rows(data: TrainingData, recipe: Recipe, is_fine_tuned: bool, learns_from_all: bool = False) -> HeadRows:
     split, truth = data.split(recipe), data.truth.to_numpy()
-    # A network's scores on its own training photos are optimistic, so thresholds should not be fitted on them.
-    # The exception is embeddings from a frozen backbone, which has never seen a label.
-    is_unbiased_on_train = recipe.pooling == "embedding" and not is_fine_tuned
-    unseen = ~split.holdout if is_unbiased_on_train else split.dev
+    fit = ~split.holdout | learns_from_all
+    unseen = fit if _is_unbiased_on_train(recipe, is_fine_tuned) else split.dev
     validation = split.train if recipe.fit_on == "training" else unseen
     validation, dev = (bounded_sample(rows, truth, data.groups) for rows in (validation, split.dev))
-    return HeadRows(~split.holdout, validation, dev, data.groups)
+    return HeadRows(fit, validation, dev, data.groups)
+
+
+def _is_unbiased_on_train(recipe: Recipe, is_fine_tuned: bool) -> bool:
+    """A network's scores on its own training photos are optimistic, unless they are a frozen backbone's embeddings."""
+    return recipe.pooling == "embedding" and not is_fine_tuned

@@ -82,11 +82,13 @@ class NetworkMaker:
         self.photos_scored[network.id] += scored.photos
         return scored.table
 
-    def head_fit(self, recipe: Recipe, network: StoredNetwork, data: TrainingData) -> StoredHeadFit:
+    def head_fit(
+        self, recipe: Recipe, network: StoredNetwork, data: TrainingData, ships: bool = False
+    ) -> StoredHeadFit:
         scores = self.scores(network, data.photos)
         probe = self.probe(recipe, network).probe if network.is_frozen and data.split(recipe).dev.any() else None
         prior = prior_from(self.store.root, data, recipe, scores) if data.descriptions and network.is_frozen else None
-        return StoredHeadFit(data, recipe, scores, probe, network.is_fine_tuned, prior)
+        return StoredHeadFit(data, recipe, scores, probe, network.is_fine_tuned, prior, ships)
 
     def dev_result(self, recipe: Recipe, network: StoredNetwork) -> DevResult:
         """Dev metrics of the head that would ship, on sampled photos. After fine-tuning, it calibrates on dev alone."""

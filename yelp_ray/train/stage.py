@@ -18,6 +18,7 @@ from yelp_ray.train.data import TrainingData
 from yelp_ray.train.described import embedded_descriptions
 from yelp_ray.train.networks import NetworkMaker
 from yelp_ray.train.tracking import tracked_run
+from yelp_ray.train.validate import Validation
 
 
 @dataclass
@@ -43,13 +44,14 @@ def train(
     data = TrainingData.of(catalog, descriptions)
     if descriptions:
         embedded_descriptions(store.root, data, recipe)  # now, in case the hub is out of reach
+    data.precision_targets(recipe)  # refuses an unknown label before any work
     store.remember(descriptions=descriptions)
-    if data.unvalidated(recipe):
+    if data.resting_on_sentences(recipe):
         log.info("train: the backbone stays frozen, as some labels rest on their sentences")
     elif data.is_too_small_to_fine_tune(recipe):
         say_fine_tuning_is_skipped(data, recipe)
-    recipe = data.feasible(recipe)
-    with tracked_run(trackers, store.root, f"train-{data.model_id(recipe)}", recipe.model_dump(mode="json")) as tracked:
+    used = data.feasible(recipe)
+    with tracked_run(trackers, store.root, f"train-{data.model_id(used)}", used.model_dump(mode="json")) as tracked:
         trained = make_model(NetworkMaker(store, data, plan, tracked), recipe, also_score)
         tracked.log_model(trained.model)
     store.serve(trained.model, only_if_first=True)
@@ -63,8 +65,8 @@ def say_fine_tuning_is_skipped(data: TrainingData, recipe: Recipe) -> None:
     )
 
 
-def make_model(maker: NetworkMaker, recipe: Recipe, also_score: pd.Index | None = None) -> Trained:
-    data = maker.data
+def make_model(maker: NetworkMaker, asked: Recipe, also_score: pd.Index | None = None) -> Trained:
+    data, recipe = maker.data, maker.data.feasible(asked)
     model = maker.store.model_folder(data.model_id(recipe))
     if model.exists():
         model.check_files()
@@ -72,7 +74,7 @@ def make_model(maker: NetworkMaker, recipe: Recipe, also_score: pd.Index | None 
 
     network = maker.network(recipe)
     maker.scores(network, data.photos.append([] if also_score is None else also_score).unique())
-    fit = maker.head_fit(recipe, network, data)
+    validation = Validation(maker.head_fit(recipe, network, data, ships=True), recipe)
     if network.is_frozen and data.split(recipe).dev.any():
         network = network.with_probe(maker.probe(recipe, network).figures)
     card = {
@@ -81,9 +83,10 @@ def make_model(maker: NetworkMaker, recipe: Recipe, also_score: pd.Index | None 
         "training": data.training_id(recipe),
         "labels": data.labels,
         "recipe": recipe.keys_of(Training, Scoring, Deciding),
+        "asked": asked.model_dump(include={"epochs", "min_dev_businesses"}),
         "descriptions": data.descriptions,
         "training_data": data.digest,
-        **fit.figures(),
+        **validation.figures(),
     }
-    model.write(network, fit.head, card)
+    model.write(network, validation.head, validation.record(), card)
     return Trained(model, is_new=True, photos_scored=maker.photos_scored[network.id])

@@ -128,11 +128,11 @@ class TrackedRun:
         if not (holdout := model.card["holdout"]):
             return
         metrics = {"mean_f1": holdout["mean_f1"], "constant_f1": holdout["baselines"]["constant"]}
-        metrics |= dict(zip(("mean_f1_low", "mean_f1_high"), holdout["interval"], strict=True))
+        metrics |= dict(zip(("mean_f1_low", "mean_f1_high"), holdout["interval"] or (), strict=False))
         metrics |= {
             f"f1/{_plain(label)}": one["f1"] for label, one in zip(model.labels, holdout["labels"], strict=True)
         }
-        self._log({"model/dev_f1": model.card["dev_f1"]} | {f"holdout/{name}": x for name, x in metrics.items()}, 0)
+        self._log({"model/dev_f1": model.card.get("dev_f1")} | {f"holdout/{name}": x for name, x in metrics.items()}, 0)
 
     def close(self, is_finished: bool) -> None:
         for child in self._children:

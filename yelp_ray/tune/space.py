@@ -14,8 +14,8 @@ from yelp_ray.store.location import Location
 
 DEFAULT_SPACE = Path(__file__).with_name("default_space.yaml")
 
-# All trials must be evaluated on the same businesses, and resources are not hyperparameters.
-_UNSEARCHABLE = {"dev_share", "holdout_share", "fold", *Resources.model_fields}
+# All trials must be evaluated on the same businesses. A promise and resources are not hyperparameters.
+_UNSEARCHABLE = {"dev_share", "holdout_share", "fold", "min_precision", *Resources.model_fields}
 _AFTER_TRAINING = {*Scoring.model_fields, *Deciding.model_fields}
 
 Settings = dict[str, Any]

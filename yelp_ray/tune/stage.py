@@ -49,6 +49,7 @@ def tune(
     data, base = TrainingData.of(catalog, store.card().descriptions), recipe_with({})
     if not data.split(base).dev.any():
         raise InputError("No label has enough answers to compare trials on. Add labelled businesses, or use `train`.")
+    data.precision_targets(base)  # refuses an unknown label before any work
     for settings, later in itertools.product(space.trials(count), space.post_training_grid()):
         check_recipe(recipe_with(settings | later), data.descriptions)
     folder = store.work_folder(f"tune-{short_id(data.run_id(base.training_runs()[0]), repr(space))}")
@@ -81,7 +82,7 @@ def _search(
 
     ranked = _ranked(maker, list(trials.values()))
     options = [ranked[0].settings | settings for settings in grid]
-    finalists = [(make_model(maker, data.feasible(recipe_with(settings))), settings) for settings in options]
+    finalists = [(make_model(maker, recipe_with(settings)), settings) for settings in options]
     winner, settings = max(finalists, key=lambda finalist: finalist[0].model.card["dev_f1"])
     leaderboard = [trial.as_row() for trial in ranked]
     (store.searches / f"{folder.name}.json").write_json({"model": winner.model.id, "trials": leaderboard})

@@ -19,7 +19,7 @@ MAX_LABELS = 500
 
 _UNKNOWN = ["", "?", "na", "n/a", "nan", "none", "null", "unknown"]
 _DATE = re.compile(r"\d+([-/.])\d+\1\d+(?: [\d:]+)?|\d+-(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)")
-_ANSWERS = (
+ANSWERS = (
     dict.fromkeys(["1", "true", "t", "yes", "y", "x"], 1.0)
     | dict.fromkeys(["0", "false", "f", "no", "n"], 0.0)
     | dict.fromkeys(_UNKNOWN, np.nan)
@@ -42,7 +42,7 @@ def read_labels(
     if names is not None and not 0 < len(names) == len(set(map(label_key, filter(None, names)))):
         raise InputError("--label-names takes different names with commas between them, such as wifi,patio.")
     table = read_table(file, ["business_id"], optional=["labels"], renamed=renamed, keep_others=True)
-    table["business_id"] = table["business_id"].str.replace(f"^'({FORMULA_START})", r"\1", regex=True)
+    table["business_id"] = plain_ids(table["business_id"])
     if "labels" in table:
         matrix = _from_sets(file, table, names, expect_yelp, familiar)
     else:
@@ -55,6 +55,16 @@ def read_labels(
         "business {business_id} is listed again" + " with other labels" * allow_repeats + ". Keep one row for it",
     )
     return matrix.loc[table.index].set_axis(pd.Index(table["business_id"]))
+
+
+def plain_ids(cells: pd.Series) -> pd.Series:
+    """Without the apostrophe that keeps a spreadsheet from running one."""
+    return cells.str.replace(f"^'({FORMULA_START})", r"\1", regex=True)
+
+
+def plain_answers(cells: pd.Series) -> pd.Series:
+    """As the keys of ANSWERS have them, also where NumPy wrote them."""
+    return cells.str.lower().str.replace(r"^(-?1|0)(?:[.,]0+)?(?:e[-+]?0+)?$", r"\1", regex=True)
 
 
 def _positions(names: Sequence[str]) -> dict[str, int]:
@@ -139,22 +149,21 @@ def _holds_answers(column: str, cells: pd.Series) -> bool:
     if re.fullmatch(r"Unnamed: \d+|index|__.+__", column):
         return False
     filled = cells[~cells.isin(_UNKNOWN)]
-    is_answer = filled.isin([*_ANSWERS, "-1"])  # -1 shows a column of labels, but may mean no or unknown
+    is_answer = filled.isin([*ANSWERS, "-1"])  # -1 shows a column of labels, but may mean no or unknown
     return max(is_answer.mean(), is_answer[~filled.duplicated()].mean()) >= 0.5
 
 
 def _from_columns(file: Location, table: pd.DataFrame, names: Sequence[str] | None, expect_yelp: bool) -> pd.DataFrame:
     answers, wrong = {}, []
     for column in table.columns.drop("business_id"):
-        cells = table[column].str.lower()
-        cells = cells.str.replace(r"^(-?1|0)(?:[.,]0+)?(?:e[-+]?0+)?$", r"\1", regex=True)  # as NumPy writes them
+        cells = plain_answers(table[column])
         if names and label_key(column) not in _positions(names):
             continue
         if not names and not _holds_answers(column, cells):
             log.info("ingest: column %s of %s is no label, as it does not hold yes and no", column, file.name)
             continue
-        wrong.append(pd.DataFrame({"column": column, "value": table[column]})[~cells.isin(list(_ANSWERS))])
-        answers[column] = cells.map(_ANSWERS)
+        wrong.append(pd.DataFrame({"column": column, "value": table[column]})[~cells.isin(list(ANSWERS))])
+        answers[column] = cells.map(ANSWERS)
     refuse_rows(
         file,
         pd.concat(wrong or [pd.DataFrame()]),

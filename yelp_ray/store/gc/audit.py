@@ -20,6 +20,7 @@ def check_store(store: Store, catalog: Catalog) -> None:
         store.model()
     published = store.predictions()
     published.check_files()
+    store.decisions().check_files()
     for model in models.values():
         model.check_files()
         scores = store.scores(model.network.id)

@@ -60,6 +60,7 @@ def _cleanups(store: Store, grace_hours: int) -> Iterator[Cleanup]:
         # Opened before the catalog that says which rows are live, so that a later write fails their compaction.
         photos, scores = store.photos(), [store.scores(name) for name in sorted({one.network.id for one in models})]
         catalog = store.catalog()
+        published = store.predictions(), store.decisions()
         candidates = [store.predictions(model.id) for model in models]
         check_store(store, catalog)
     except DamagedStoreError as error:
@@ -76,7 +77,7 @@ def _cleanups(store: Store, grace_hours: int) -> Iterator[Cleanup]:
             yield Cleanup(table.folder, str(compaction), compaction.run)
 
     cutoff = datetime.now(UTC) - timedelta(hours=grace_hours)
-    for table in (photos, *scores, catalog.businesses, *catalog.pinned.values(), store.predictions(), *candidates):
+    for table in (photos, *scores, catalog.businesses, *catalog.pinned.values(), *published, *candidates):
         yield from _retired_files(table, grace_hours)
     yield from _unused_folders(store, cutoff)
 

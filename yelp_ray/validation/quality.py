@@ -3,36 +3,33 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from yelp_ray.business import metrics
 from yelp_ray.business.split import Split
 from yelp_ray.business.thresholds import fit_thresholds
+from yelp_ray.validation import intervals
 
 # On hundreds of thousands of photos the search would go on for minutes, for gains in the sixth decimal.
 MAX_THRESHOLD_ROWS = 20_000
 CALIBRATION_BINS = 5
+MIN_USEFUL_AUC = 0.55
 
 
 def holdout_figures(
-    probabilities: np.ndarray,
-    decisions: np.ndarray,
-    photos: np.ndarray,
-    truth: np.ndarray,
-    split: Split,
-    groups: np.ndarray,
+    probabilities: np.ndarray, decisions: np.ndarray, photos: np.ndarray, truth: np.ndarray, groups: np.ndarray
 ) -> dict[str, Any]:
-    baselines = baseline_figures(truth[~split.holdout], truth[split.holdout])
-    probabilities, decisions, photos, truth, groups = (
-        rows[split.holdout] for rows in (probabilities, decisions, photos, truth, groups)
-    )
+    """Each row is a business, as a head that never saw it decided."""
     scores, sizes = metrics.f1_per_business(decisions, truth), size_class(photos)
+    labels = zip(
+        metrics.label_figures(decisions, truth), intervals.label_intervals(decisions, truth, groups), strict=True
+    )
     return {
-        **_f1_figures(scores, groups),
-        "f1_by_business": scores.tolist(),  # in id order, for paired comparisons of models
-        "labels": metrics.label_figures(decisions, truth),
-        "baselines": baselines,
+        **intervals.f1_figures(scores, groups),
+        "f1_by_business": scores.tolist(),  # in id order, for paired comparisons of recipes
+        "labels": [figures | its_intervals for figures, its_intervals in labels],
         "by_photos": [
-            {"photos": int(size), **_f1_figures(scores[sizes == size], groups[sizes == size])}
+            {"photos": int(size), **intervals.f1_figures(scores[sizes == size], groups[sizes == size])}
             for size in np.unique(sizes)
         ],
         "calibration": _reliability(probabilities.ravel(), truth.ravel()),
@@ -40,17 +37,19 @@ def holdout_figures(
     }
 
 
+def has_skill(probabilities: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each label, whether it is shown to rank businesses better than its base rate does, which has AUC 0.5."""
+    true, false = truth == 1, truth == 0
+    ranks = pd.DataFrame(probabilities).where(true | false).rank().fillna(0).to_numpy()
+    yes, no = true.sum(0), false.sum(0)
+    auc = ((ranks * true).sum(0) - yes * (yes + 1) / 2) / (yes * no).clip(1)
+    yes, no = ((intervals.group_sums(side, groups) > 0).sum(0) for side in (true, false))
+    return auc - intervals.Z * np.sqrt((yes + no + 1) / (12 * yes * no).clip(1)) > MIN_USEFUL_AUC
+
+
 def size_class(photos: np.ndarray) -> np.ndarray:
     """Each count rounded down to a power of two. A count of 0 stays 0."""
     return np.where(photos > 0, 2 ** np.log2(np.maximum(photos, 1)).astype(int), 0)
-
-
-def _f1_figures(scores: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
-    return {
-        "businesses": len(scores),
-        "mean_f1": float(scores.mean()),
-        "interval": metrics.bootstrap_interval(scores, groups),
-    }
 
 
 def _reliability(probabilities: np.ndarray, truth: np.ndarray) -> list[dict[str, float]]:
@@ -71,6 +70,13 @@ def baseline_figures(known: np.ndarray, truth: np.ndarray) -> dict[str, float]:
         "majority": metrics.mean_f1(metrics.majority_answer(known), truth),
         "constant": metrics.mean_f1(metrics.best_constant_answer(known), truth),
     }
+
+
+def fold_baselines(truth: np.ndarray, folds: np.ndarray, tested: np.ndarray) -> dict[str, float]:
+    """The same over the businesses in `tested`, with each fold's baselines fitted on the other folds."""
+    numbers, sizes = np.unique(folds[tested], return_counts=True)
+    each = [baseline_figures(truth[folds != fold], truth[tested & (folds == fold)]) for fold in numbers]
+    return {name: float(np.average([one[name] for one in each], weights=sizes)) for name in each[0]}
 
 
 def level_figures(
