@@ -2,7 +2,7 @@
 
     python benchmarks/accuracy.py DATA --store STORE --recipes default paper paper:backbone=googlenet
 
-Each fold is the holdout of an ordinary `train`, so it plays no part in model selection. Finished folds are
+Each fold is the holdout of an ordinary `train`, so it plays no part in choosing the network. Finished folds are
 found in the store, and an interrupted comparison resumes.
 """
 
@@ -18,6 +18,8 @@ from yelp_ray.cli.console import show_logs
 from yelp_ray.cluster.session import session
 from yelp_ray.recipes import parse_settings
 from yelp_ray.store.store import Store
+from yelp_ray.train.data import TrainingData
+from yelp_ray.validation.folds import FOLDS, fold_numbers
 
 FULL_TRAINING_BUSINESSES = 2000
 FULL_TRAINING_PHOTOS_AT_LEAST = 225_000  # 234,842 files, less those that repeat
@@ -37,18 +39,21 @@ PUBLISHED = {
 Cards = list[dict[str, Any]]
 
 
-def train_folds(store: str, variant: str, folds: int) -> Cards:
+def train_folds(uri: str, variant: str) -> Cards:
+    """Each card also gets `tested`: the F1 of each business of its fold."""
     recipe, *assignments = re.split(r":(?=\w+=)", variant)
-    cards = []
-    for fold in range(folds):
-        settings = parse_settings(assignments) | {"holdout_share": 1 / folds, "fold": fold}
-        summary = yelp_ray.train(store, recipe=recipe, settings=settings)
-        cards.append(Store.open(store).model(summary.model).card)
+    store, cards = Store.open(uri), []
+    folds = fold_numbers(TrainingData.of(store.catalog()).anchors.to_list())
+    for fold in range(FOLDS):
+        settings = parse_settings(assignments) | {"holdout_share": 1 / FOLDS, "fold": fold}
+        card = store.model(yelp_ray.train(uri, recipe=recipe, settings=settings).model).card
+        f1 = np.array(card["holdout"]["f1_by_business"])
+        cards.append(card | {"tested": f1[folds == fold] if len(f1) == len(folds) else f1})
     return cards
 
 
 def comparison(results: dict[str, Cards]) -> str:
-    scores = {name: np.concatenate([c["holdout"]["f1_by_business"] for c in cards]) for name, cards in results.items()}
+    scores = {name: np.concatenate([card["tested"] for card in cards]) for name, cards in results.items()}
     first = next(iter(results))
     lines = [f"| recipe | mean F1 | 95% interval | minus `{first}` | 95% interval |", "|---|---|---|---|---|"]
     for name, f1 in scores.items():
@@ -84,7 +89,6 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("--store", required=True, help="a store for this comparison alone")
     parser.add_argument("--recipes", nargs="+", help="NAME[:key=value...]")
-    parser.add_argument("--folds", type=int, default=5)
     arguments = parser.parse_args()
 
     show_logs()
@@ -94,8 +98,8 @@ def main() -> None:
             totals.businesses_labelled == FULL_TRAINING_BUSINESSES and totals.photos >= FULL_TRAINING_PHOTOS_AT_LEAST
         )
         recipes = arguments.recipes or ["paper", "default", "fast", *["paper:backbone=googlenet"] * is_full_download]
-        results = {name: train_folds(arguments.store, name, arguments.folds) for name in recipes}
-    print(f"{totals.businesses_labelled:,} labelled businesses, {arguments.folds} folds\n")
+        results = {name: train_folds(arguments.store, name) for name in recipes}
+    print(f"{totals.businesses_labelled:,} labelled businesses, {FOLDS} folds\n")
     print(comparison(results))
     print(paper_tables(results, is_full_download))
 

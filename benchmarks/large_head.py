@@ -22,6 +22,7 @@ from yelp_ray.store.store import Store
 from yelp_ray.store.table import write_file
 from yelp_ray.train.data import TrainingData
 from yelp_ray.train.fit_head import StoredHeadFit, probe_embeddings
+from yelp_ray.train.validate import Validation
 
 WIDTH, LABELS, UNKNOWN_SHARE, MEAN_PHOTOS = 1024, 9, 0.2, 7
 
@@ -54,7 +55,9 @@ def fit(store: Store, businesses: int) -> dict[str, float]:
     data, recipe, scores = made_up_data(store, businesses)[0], load_recipe(), store.scores("made-up")
     started = time.perf_counter()
     probe = probe_embeddings(data, recipe, scores).probe
-    holdout = StoredHeadFit(data, recipe, scores, probe, is_fine_tuned=False).figures()["holdout"]
+    holdout = Validation(StoredHeadFit(data, recipe, scores, probe, is_fine_tuned=False, ships=True), recipe).figures()[
+        "holdout"
+    ]
     return {
         "photos": len(data.pairs),
         "seconds": time.perf_counter() - started,

@@ -10,33 +10,20 @@ import argparse
 import warnings
 
 import numpy as np
+from heads import Answers, Sample
 from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-import yelp_ray
-from yelp_ray.business.cross_fit import HeadFit, HeadRows
 from yelp_ray.business.metrics import bootstrap_interval, f1_per_business
-from yelp_ray.business.pooling import Pooled, reduce_bags, with_sub_bags
-from yelp_ray.business.prior import Prior
-from yelp_ray.common.hashing import uniform
+from yelp_ray.business.pooling import Pooled
 from yelp_ray.recipes import load_recipe
-from yelp_ray.store.scores import read_scores
 from yelp_ray.store.store import Store
 from yelp_ray.train.data import TrainingData
 from yelp_ray.train.described import prior_from
 
 SIZES, FOLDS, DRAWS, RESAMPLES = (0, 12, 30, 100, None), 5, 4, 300
 PLAIN_C = 0.003  # a strong penalty, as the features far outnumber the businesses
-
-Answers = tuple[np.ndarray, np.ndarray]
-
-
-def head_answers(data: TrainingData, bags: Pooled, labelled: np.ndarray, prior: Prior | None) -> Answers:
-    truth, count = data.truth.to_numpy(float), len(data.truth)
-    rows = HeadRows(labelled, labelled, np.zeros_like(labelled), data.groups)
-    head = HeadFit("embedding", "bagged", bags, truth, rows, prior).head
-    return head.predict(Pooled(bags.bags[:count], bags.counts[:count], head.evidence(bags.values[:count])), count)
 
 
 def plain_answers(data: TrainingData, bags: Pooled, labelled: np.ndarray) -> Answers:
@@ -71,21 +58,13 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", RuntimeWarning)
 
-    summary = yelp_ray.run(
-        arguments.data, arguments.store, recipe=arguments.recipe, describe="yelp", settings={"epochs": 0}
-    )
-    store = Store.open(arguments.store)
-    data = TrainingData.of(store.catalog(), store.card().descriptions)
-    scores, truth = store.scores(store.model(summary.model).network.id), data.truth.to_numpy(float)
-    prior = prior_from(store.root, data, load_recipe(arguments.recipe), scores)
-    members = with_sub_bags(data.pairs, np.ones(len(truth), bool))
-    embeddings = read_scores(scores, members["photo"], "embedding")
-    bags = reduce_bags(members["bag"].to_numpy(), np.arange(len(members)), embeddings, "mean")
-    folds = (uniform(data.anchors, "holdout") * FOLDS).astype(int)
+    sample = Sample.embedded(arguments.data, arguments.store, arguments.recipe, describe="yelp")
+    data, bags, truth, folds = sample.data, sample.bags, sample.truth, sample.folds("holdout")
+    prior = prior_from(Store.open(arguments.store).root, data, load_recipe(arguments.recipe), sample.scores)
     resamples = np.random.default_rng(0).integers(len(truth), size=(RESAMPLES, len(truth)))
     methods = {
-        "with sentences": lambda labelled: head_answers(data, bags, labelled, prior),
-        "without": lambda labelled: head_answers(data, bags, labelled, None),
+        "with sentences": lambda labelled: sample.predict(sample.fit(labelled, prior)),
+        "without": lambda labelled: sample.predict(sample.fit(labelled)),
         "plain script": lambda labelled: plain_answers(data, bags, labelled),
     }
 
