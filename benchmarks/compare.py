@@ -17,7 +17,7 @@ from yelp_ray.validation.folds import FOLDS
 from yelp_ray.validation.intervals import paired_gap
 
 LABELS, WIDTH, FURTHER = 9, 64, 50_000
-SIGNAL, BETTER_SIGNAL = 0.95, 1.07
+SIGNAL, BETTER_SIGNAL = 0.95, 1.10
 SHARED_NOISE = 0.5  # of its variance: what the photos do not show, no model sees
 
 

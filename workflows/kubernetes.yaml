@@ -1,4 +1,4 @@
-# The nightly job on KubeRay: kubectl apply -f workflows/kubernetes.yaml
+# The nightly and the weekly job on KubeRay: kubectl apply -f workflows/kubernetes.yaml
 # A plain CronJob creates a RayJob and waits for it, because RayCronJob cannot forbid overlapping runs.
 # docs/clusters.md has the versions of KubeRay and of the NVIDIA driver that it needs.
 apiVersion: v1
@@ -43,6 +43,15 @@ data:
                     image: yelp-ray:0.2.0
                     envFrom: [{secretRef: {name: yelp-ray-aws}}]
                     resources: {limits: {cpu: 14, memory: 48Gi, nvidia.com/gpu: 1}}
+  submit.sh: |
+    sed "s/@JOB_NAME@/$JOB_NAME/; s/@JOB_UID@/$JOB_UID/; $EDIT" /config/rayjob.yaml > /tmp/rayjob.yaml
+    job=$(kubectl create -f /tmp/rayjob.yaml -o name)
+    while sleep 30; do
+      case $(kubectl get "$job" -o 'jsonpath={.status.jobDeploymentStatus}/{.status.jobStatus}') in
+        Complete/SUCCEEDED) exit 0 ;;
+        Complete/* | *Failed/*) exit 1 ;;
+      esac
+    done
 ---
 apiVersion: batch/v1
 kind: CronJob
@@ -71,18 +80,38 @@ spec:
                   valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/job-name']"}}
                 - name: JOB_UID
                   valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/controller-uid']"}}
-              command:
-                - sh
-                - -ec
-                - |
-                  sed "s/@JOB_NAME@/$JOB_NAME/; s/@JOB_UID@/$JOB_UID/" /config/rayjob.yaml > /tmp/rayjob.yaml
-                  job=$(kubectl create -f /tmp/rayjob.yaml -o name)
-                  while sleep 30; do
-                    case $(kubectl get "$job" -o 'jsonpath={.status.jobDeploymentStatus}/{.status.jobStatus}') in
-                      Complete/SUCCEEDED) exit 0 ;;
-                      Complete/* | *Failed/*) exit 1 ;;
-                    esac
-                  done
+              command: [sh, -e, /config/submit.sh]
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: yelp-ray-weekly
+spec:
+  schedule: "15 4 * * 0"
+  concurrencyPolicy: Forbid
+  successfulJobsHistoryLimit: 3
+  failedJobsHistoryLimit: 3
+  jobTemplate:
+    spec:
+      backoffLimit: 0
+      activeDeadlineSeconds: 22200
+      template:
+        spec:
+          serviceAccountName: yelp-ray-nightly
+          restartPolicy: Never
+          volumes: [{name: rayjob, configMap: {name: yelp-ray-nightly}}]
+          containers:
+            - name: submit
+              image: alpine/k8s:1.31.1
+              volumeMounts: [{name: rayjob, mountPath: /config}]
+              env:
+                - name: JOB_NAME
+                  valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/job-name']"}}
+                - name: JOB_UID
+                  valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/controller-uid']"}}
+                - name: EDIT
+                  value: s/nightly.py [^ ]*/weekly.py/
+              command: [sh, -e, /config/submit.sh]
 ---
 apiVersion: v1
 kind: ServiceAccount

@@ -42,12 +42,13 @@ def test_a_run_learns_and_gives_every_business_a_row(first_run, synthetic):
     assert set(predictions["model"]) == {first_run.model}
 
 
-def test_the_reported_f1_is_that_of_the_published_holdout_rows(first_run):
-    store = Store.open(first_run.store)
-    data = TrainingData.of(store.catalog())
+def test_the_f1_of_a_model_with_a_holdout_is_that_of_its_published_rows(store):
+    summary = yelp_ray.train(store, recipe="fast", settings=QUICK | {"pooling": "mean"})
+    yelp_ray.predict(store, model=summary.model)
+    data = TrainingData.of(Store.open(store).catalog())
     truth = data.truth[data.split(load_recipe("fast")).holdout]
-    decisions = decisions_of(store.predictions().read(), data.labels).loc[truth.index]
-    assert mean_f1(decisions.to_numpy(), truth.to_numpy()) == pytest.approx(first_run.mean_f1)
+    decisions = decisions_of(Store.open(store).predictions(summary.model).read(), data.labels).loc[truth.index]
+    assert mean_f1(decisions.to_numpy(), truth.to_numpy()) == pytest.approx(summary.mean_f1)
 
 
 def test_a_model_is_safetensors_json_and_an_openvino_graph(first_run):

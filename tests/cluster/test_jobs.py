@@ -108,18 +108,25 @@ def three_nodes(s3_server, tmp_path_factory):
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def nightly_cron_command():
+def cron_command(script):
     lines = (REPOSITORY / "workflows/crontab").read_text().splitlines()
-    return next(line for line in lines if "nightly.py" in line).split(maxsplit=5)[5]
+    return next(line for line in lines if script in line).split(maxsplit=5)[5]
 
 
-def ray_job():
-    config_map = next(yaml.safe_load_all((REPOSITORY / "workflows/kubernetes.yaml").read_text()))
-    return yaml.safe_load(config_map["data"]["rayjob.yaml"])
-
-
-def test_cron_and_kubernetes_run_the_same_command():
-    assert nightly_cron_command().endswith(f"{SUBMIT} {ray_job()['spec']['entrypoint']}")
+@pytest.mark.parametrize("name", ["nightly", "weekly"])
+def test_each_cron_job_of_kubernetes_submits_its_command(name, tmp_path):
+    """A stand-in for kubectl keeps the RayJob that it is given."""
+    config, *others = yaml.safe_load_all((REPOSITORY / "workflows/kubernetes.yaml").read_text())
+    cron = next(one for one in others if (one["kind"], one["metadata"]["name"]) == ("CronJob", f"yelp-ray-{name}"))
+    [container] = cron["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    (tmp_path / "template").write_text(config["data"]["rayjob.yaml"])
+    script = config["data"]["submit.sh"].replace("/config/rayjob.yaml", "template").replace("/tmp/", "")
+    stand_ins = "sleep() { :; }; kubectl() { echo Complete/SUCCEEDED; }\n"
+    variables = {one["name"]: one.get("value", "given") for one in container["env"]}
+    subprocess.run(["sh", "-ec", stand_ins + script], cwd=tmp_path, env=os.environ | variables, check=True)
+    job = yaml.safe_load((tmp_path / "rayjob.yaml").read_text())
+    assert cron_command(f"{name}.py").endswith(f"{SUBMIT} {job['spec']['entrypoint']}")
+    assert job["metadata"]["ownerReferences"][0]["uid"] == "given"
 
 
 def test_a_store_that_the_nodes_do_not_share_is_refused(three_nodes, synthetic, tmp_path):
@@ -155,7 +162,7 @@ def test_the_pipeline_then_nights_as_jobs_equal_a_local_run(three_nodes, s3, clu
     shutil.copytree(added, data, dirs_exist_ok=True)
     s3.upload(added, "yelp")
     with ThreadPoolExecutor(1) as thread:
-        running = thread.submit(three_nodes.shell, nightly_cron_command())
+        running = thread.submit(three_nodes.shell, cron_command("nightly.py"))
         victim = psutil.Process(three_nodes.nodes[-1].pid)
         wait_until(lambda: running.done() or runs("(Scorer)")(victim))
         assert not running.done(), running.result().stdout
@@ -164,6 +171,9 @@ def test_the_pipeline_then_nights_as_jobs_equal_a_local_run(three_nodes, s3, clu
     assert night.returncode == 0, night.stdout
     assert "scored 200 photos" in night.stdout
     assert_no_row_lost_or_doubled(STORE)
+
+    week = three_nodes.shell(cron_command("weekly.py") + " --set thresholds=half")
+    assert week.returncode == 0 and "still serves" in week.stdout and "scored 0 photos" in week.stdout, week.stdout
 
     remote, local = Store.open(STORE), tmp_path / "local"
     yelp_ray.ingest(data, local)

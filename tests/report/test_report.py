@@ -18,6 +18,7 @@ from source_forms import as_folders, rows_and_truth
 import yelp_ray
 from yelp_ray.common.errors import InputError
 from yelp_ray.report.explanation import explain_business
+from yelp_ray.report.ranking import unmixing
 from yelp_ray.store.location import Location
 from yelp_ray.store.store import Store
 
@@ -38,7 +39,7 @@ def own_run(synthetic, tmp_path_factory):
     truth.mask(np.random.default_rng(0).random(truth.shape) < 0.3).assign(**{"label 39": np.nan}).to_csv(
         data / "labels.csv"
     )
-    settings = QUICK | {"epochs": 0}
+    settings = QUICK | {"epochs": 0, "min_precision.label 1": 0.6, "min_precision.label 39": 0.9}
     return yelp_ray.run(
         data, folder / "store", recipe="fast", settings=settings, output=folder / "out.csv", label_names=names
     )
@@ -63,10 +64,14 @@ def test_forty_labels_with_unknowns_are_learnt(own_run):
 
 
 @pytest.mark.parametrize("width", [1280, 360])
-def test_the_pages_open_offline_and_users_text_stays_text(own_run, browser, width):
-    explained = yelp_ray.explain(ODD_ID, own_run.store)
+def test_the_pages_open_offline_and_users_text_stays_text(own_run, browser, width, tmp_path):
+    explained = yelp_ray.explain(ODD_ID, own_run.store, heat_maps=True)
     assert Path(explained.report).parent == Path(own_run.store, "explanations")
-    for file in (own_run.report, explained.report):
+    for file in (
+        own_run.report,
+        yelp_ray.review(own_run.store, top=200, output=tmp_path / "todo.xlsx").report,
+        explained.report,
+    ):
         page, requests, errors = browser.new_page(viewport={"width": width, "height": 800}), [], []
         page.on("request", lambda request, seen=requests: seen.append(request.url))
         for event in ("console", "pageerror", "dialog"):
@@ -78,6 +83,7 @@ def test_the_pages_open_offline_and_users_text_stays_text(own_run, browser, widt
         assert page.get_by_text(MARKUP, exact=True).first.is_visible() and page.locator("b").count() == 0
         assert page.evaluate("document.images.length > 4 && [...document.images].every(image => image.naturalWidth)")
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert bool(page.locator(".heat").count()) == (file == explained.report)
     assert ODD_ID in page.locator("h1").inner_text()
 
 
@@ -115,8 +121,8 @@ def test_a_store_without_a_model_or_labels_has_a_report(tmp_path):
 
 def test_explain_agrees_with_the_predictions_and_names_the_photos_that_decide(first_run, synthetic):
     store, rows = Store.open(first_run.store), rows_and_truth(synthetic)[0]
-    business = rows["business_id"].value_counts().index[0]
-    label_decisions = explain_business(store, store.catalog(), store.model(), business).label_decisions
+    business, scores = rows["business_id"].value_counts().index[0], store.scores(store.model().network.id)
+    label_decisions = explain_business(scores, store.catalog(), store.model(), business).label_decisions
     published = read_delta(first_run.predictions).set_index("business_id").loc[business]
     assert [decision.probability for decision in label_decisions] == pytest.approx(published["probabilities"], abs=1e-6)
     assert [decision.label for decision in label_decisions if decision.applies] == list(published["labels"])
@@ -124,8 +130,18 @@ def test_explain_agrees_with_the_predictions_and_names_the_photos_that_decide(fi
     model, photos = yelp_ray.load_model(first_run.store), rows[rows["business_id"] == business].set_index("photo_id")
     decision = next(decision for decision in label_decisions if decision.most_for and decision.most_against)
     without = {name: model.label(photos["image"].drop(name)).probabilities[decision.label] for name in photos.index}
-    assert min(without, key=without.get) == decision.most_for.photo_id
-    assert max(without, key=without.get) == decision.most_against.photo_id
+    assert min(without, key=without.get) == decision.strongest_for.photo_id
+    assert max(without, key=without.get) == decision.strongest_against.photo_id
+
+
+def test_correlated_labels_get_photos_of_their_own_and_others_are_left_alone():
+    rng = np.random.default_rng(0)
+    shared, own = rng.normal(size=(54, 1)), rng.normal(size=(54, 10))
+    log_odds = 2 * shared * [1, 1, 1, 1, 1, 1, -1, -1, -1, 0] + own
+    particular = log_odds @ unmixing(log_odds - log_odds.mean(axis=0))
+    ends = [len({*rows.argmax(axis=0), *rows.argmin(axis=0)}) for rows in (log_odds, particular)]
+    assert ends[1] >= 1.3 * ends[0] and np.corrcoef(particular[:, 9], log_odds[:, 9])[0, 1] > 0.99
+    assert unmixing(own[:, :1]).tolist() == [[1]]
 
 
 def test_an_id_that_starts_with_a_hyphen_is_no_option(frozen_run):

@@ -96,3 +96,13 @@ def test_gc_removes_the_locations_that_it_stored_and_nothing_is_scored_again(old
     yelp_ray.gc(old_store, grace_hours=0)
     night = yelp_ray.rescore(copy_source(source, tmp_path / "moved"), old_store)
     assert not has_location() and night.files_read > 0 and night.photos_scored == 0
+
+
+def test_its_model_is_measured_compared_and_reviewed(released_run, old_store, source, tmp_path):
+    assert len(yelp_ray.predictions(old_store)) == 9 * released_run["businesses"]
+    night = yelp_ray.rescore(source, old_store)
+    assert night.current_f1 == pytest.approx(released_run["mean_f1"]) and night.got_worse is False
+    assert read_delta(old_store / "decisions").to_json() == yelp_ray.predictions(old_store).to_json()
+    assert yelp_ray.review(old_store, output=tmp_path / "todo.xlsx").to_label
+    week = yelp_ray.retrain(old_store, settings={"thresholds": "single"})
+    assert (week.photos_scored, week.comparison["businesses"]) == (0, released_run["holdout_businesses"])

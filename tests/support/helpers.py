@@ -182,6 +182,12 @@ def copy_source(source, target):
     return Path(shutil.copytree(source, target))
 
 
+def with_answers(data, truth):
+    """Make these the labels of a source in Kaggle's layout."""
+    truth.astype(float).to_csv(data / "train.csv")
+    return data
+
+
 def add_photo(data, photo_id, business, seed=0, content=None, alone=False):
     """Add a photo to the test side. With `alone`, it replaces the business's others."""
     table = data / "test_photo_to_biz.csv"

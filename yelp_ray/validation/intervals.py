@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from yelp_ray.business import metrics
 
@@ -67,11 +68,14 @@ class Gap:
 
 def paired_gap(first: np.ndarray, second: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> Gap:
     gains = metrics.f1_per_business(second, truth) - metrics.f1_per_business(first, truth)
-    interval = mean_interval(gains, groups)
-    # A bootstrap is too sure of itself where the models differ on a handful of businesses.
-    if not interval or len(np.unique(groups[gains != 0])) < MIN_GROUPS or interval[0] <= 0 <= interval[1]:
-        return Gap(float(gains.mean()), interval, None)
-    return Gap(float(gains.mean()), interval, int(interval[0] > 0))
+    difference, count = float(gains.mean()), len(np.unique(groups))
+    if count < MIN_GROUPS:
+        return Gap(difference, None, None)
+    # Student's interval: on a few dozen businesses a bootstrap names a winner twice as often as it should.
+    [error] = standard_errors((gains - difference) / len(gains), groups) * np.sqrt(count / (count - 1))
+    margin = float(stdtrit(count - 1, 0.975) * error)
+    is_clear = abs(difference) > margin and len(np.unique(groups[gains != 0])) >= MIN_GROUPS
+    return Gap(difference, [difference - margin, difference + margin], int(difference > 0) if is_clear else None)
 
 
 def label_gaps(first: np.ndarray, second: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> list[dict[str, Any]]:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from yelp_ray.common.errors import MissingHeaderError
 from yelp_ray.ingest.parsing.columns import refuse_rows
+from yelp_ray.ingest.parsing.label_sets import label_key
 from yelp_ray.ingest.parsing.labels import ANSWERS, plain_answers, plain_ids
 from yelp_ray.ingest.parsing.tables import read_table
 from yelp_ray.store.location import Location
@@ -30,7 +31,7 @@ def read_answers(file: Location, column: str) -> pd.DataFrame | None:
     ).drop_duplicates()
     refuse_rows(
         file,
-        answers[answers.duplicated(["business_id", "label"])],
+        answers[answers.assign(label=answers["label"].map(label_key)).duplicated(["business_id", "label"])],
         "business {business_id} has another answer for {label} above. Keep one",
     )
     return answers.astype({"answer": float})
