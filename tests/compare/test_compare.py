@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FROZEN, add_photo, cli, copy_source, with_answers
+from helpers import FROZEN, add_photo, cli, copy_source, encoded, with_answers
+from PIL import Image
 from source_forms import rows_and_truth
 
 import yelp_ray
@@ -71,8 +72,8 @@ def test_inverted_labels_show_that_night_and_retraining_mends_them(frozen_run, f
 def test_new_businesses_and_photos_are_measured_on_their_own(frozen_store, data, truth):
     yelp_ray.ingest(with_answers(data, truth[:85].reindex(truth.index)), frozen_store, allow_shrink=True)
     yelp_ray.promote(train(frozen_store).model, frozen_store)
-    for number in range(30):
-        add_photo(data, f"odd{number}", "odd", seed=number)
+    for number, noise in enumerate(np.random.default_rng(0).integers(256, size=(30, 64, 64, 3), dtype=np.uint8)):
+        add_photo(data, f"odd{number}", "odd", content=encoded(Image.fromarray(noise)))
     truth.iloc[85:] = ~truth.iloc[85:]
     night = yelp_ray.rescore(with_answers(data, truth), frozen_store)
     assert (night.current_businesses, night.labelled_since_training["businesses"]) == (110, 25) and night.got_worse

@@ -1,5 +1,7 @@
 """From a review sheet, through a person's answers, back into the labels."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,6 +88,16 @@ def test_a_wrong_sheet_is_refused_and_changes_nothing(tiny, rows, cause):
     with pytest.raises(yelp_ray.InputError, match=cause):
         tiny[0](rows)
     assert tiny[0]() == [1, 0, -1]
+
+
+def test_a_sheet_without_its_answers_is_not_taken_for_the_labels(tiny, tmp_path):
+    (tmp_path / "sheet.csv").write_text("task,business_id,label,known\ncheck,04944,wifi,yes\ncheck,=b,wifi,no\n")
+    with pytest.raises(yelp_ray.InputError, match="without its column"):
+        yelp_ray.ingest(tmp_path / "data", tmp_path / "store", labels=tmp_path / "sheet.csv")
+    with pytest.raises(yelp_ray.InputError, match="both tables of labels"):
+        yelp_ray.ingest(
+            tmp_path / "data", tmp_path / "store", labels=[tiny[1], shutil.copy(tiny[1], tmp_path / "copy.csv")]
+        )
 
 
 def test_a_review_replaces_no_other_file(frozen_run, tmp_path):

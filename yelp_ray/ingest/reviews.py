@@ -8,7 +8,7 @@ import pandas as pd
 from yelp_ray.common.errors import InputError
 from yelp_ray.common.progress import log
 from yelp_ray.ingest.options import IngestOptions, label_files
-from yelp_ray.ingest.parsing.answers import read_answers
+from yelp_ray.ingest.parsing.answers import has_columns, read_answers
 from yelp_ray.ingest.parsing.columns import refuse_rows
 from yelp_ray.ingest.parsing.label_sets import label_key
 from yelp_ray.store import schemas
@@ -23,9 +23,14 @@ def split_off_sheets(options: IngestOptions) -> tuple[IngestOptions, Sheets]:
     """`labels` then names at most one file, the table of labels. A review sheet does not take that one's place."""
     read = {file: read_answers(file, "answer") for file in map(Location.parse, label_files(options))}
     tables = [file for file, answers in read.items() if answers is None]
+    for file in tables:
+        if has_columns(file, "business_id", "task", "label"):
+            raise InputError(f"{file} is a review sheet without its column `answer`. Give that column its name back.")
     if len(tables) > 1:
         raise InputError(f"{tables[0]} and {tables[1].name} are both tables of labels. Merge them, or give one.")
     sheets = {file: answers for file, answers in read.items() if answers is not None}
+    for file in (file for file, answers in sheets.items() if answers.empty):
+        log.warning("ingest: %s changes nothing, as its column `answer` is empty", file)
     return options | {"labels": str(tables[0]) if tables else None}, sheets
 
 

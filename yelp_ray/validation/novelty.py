@@ -9,8 +9,10 @@ import numpy as np
 MAX_PHOTOS = 4_000
 MIN_PHOTOS = 20
 MAX_CENTRES, PHOTOS_PER_CENTRE = 64, 10
-# This share of the training photos counts as unfamiliar. New photos have drifted at three times that.
-UNFAMILIAR_SHARE, DRIFTED_SHARE = 0.05, 0.15
+# This share of the training photos counts as unfamiliar.
+UNFAMILIAR_SHARE = 0.05
+# New photos have drifted if some are far out, or all of them somewhat.
+DRIFTED_SHARE, DRIFTED_DISTANCE = 0.15, 1.5
 STANDARD_ERRORS = 2
 
 
@@ -40,13 +42,13 @@ class Familiar:
 
     def figures(self, embeddings: np.ndarray) -> dict[str, Any]:
         distances = _distances(embeddings, self.centres)
-        share = float((distances > self.limits[1]).mean())
+        share, distance = (
+            float((distances > self.limits[1]).mean()),
+            float(distances.mean() / max(self.limits[0], 1e-6)),
+        )
         margin = STANDARD_ERRORS * np.sqrt(DRIFTED_SHARE * (1 - DRIFTED_SHARE) / len(distances))
-        return {
-            "distance": float(distances.mean() / max(self.limits[0], 1e-6)),
-            "unfamiliar_share": share,
-            "drifted": bool(len(distances) >= MIN_PHOTOS and share > DRIFTED_SHARE + margin),
-        }
+        is_far = bool(share > DRIFTED_SHARE + margin) or distance > DRIFTED_DISTANCE
+        return {"distance": distance, "unfamiliar_share": share, "drifted": is_far and len(distances) >= MIN_PHOTOS}
 
 
 def _distances(embeddings: np.ndarray, centres: np.ndarray) -> np.ndarray:

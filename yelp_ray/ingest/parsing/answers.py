@@ -1,5 +1,7 @@
 """Tables with a row for each business and label: a review sheet, or predictions in long form."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
@@ -13,14 +15,19 @@ from yelp_ray.store.location import Location
 _WORDS = ANSWERS | {"unsure": np.nan}
 
 
+def has_columns(file: Location, *columns: str) -> bool:
+    with suppress(MissingHeaderError):
+        read_table(file, columns, header_only=True)
+        return True
+    return False
+
+
 def read_answers(file: Location, column: str) -> pd.DataFrame | None:
     """`business_id`, `label` and `answer` (1, 0 or NaN) of each row that has `column` filled in.
 
     None if the table has other columns, and so is another kind of table.
     """
-    try:
-        read_table(file, ["business_id", "label", column], header_only=True)
-    except MissingHeaderError:
+    if not has_columns(file, "business_id", "label", column):
         return None
     rows = read_table(file, ["business_id", "label"], optional=[column]).rename(columns={column: "cell"})
     rows = rows[rows["cell"] != ""]
