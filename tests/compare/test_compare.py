@@ -82,6 +82,23 @@ def test_new_businesses_and_photos_are_measured_on_their_own(frozen_store, data,
     assert "DRIFT" in as_text(yelp_ray.status(frozen_store))
 
 
+def test_new_answers_for_only_the_weakest_label_are_no_sign_of_decay(frozen_store, data, truth):
+    truth["outdoor_seating"] = np.random.default_rng(7).random(len(truth)) < 0.5
+    yelp_ray.ingest(with_answers(data, truth[:60].reindex(truth.index)), frozen_store, allow_shrink=True)
+    trained = yelp_ray.promote(train(frozen_store).model, frozen_store)
+    partial = truth.astype(float)
+    partial.loc[truth.index[60:], truth.columns != "outdoor_seating"] = np.nan
+    night = yelp_ray.rescore(with_answers(data, partial), frozen_store)
+    assert night.labelled_since_training["interval"][1] < trained.mean_f1 and night.got_worse is False
+
+
+def test_retraining_ignores_sentences_that_were_only_tried(frozen_run, frozen_store):
+    tried = {"pizza": {"for": ["a photo of pizza"], "against": [], "rate": None}}
+    Store.open(frozen_store).remember(descriptions=tried)
+    assert yelp_ray.retrain(frozen_store).model == frozen_run.model
+    assert Store.open(frozen_store).card().descriptions == tried
+
+
 def test_only_a_proven_gain_that_takes_nothing_away_is_suggested_or_promoted(frozen_run, frozen_store, data, truth):
     twin = train(frozen_store, seed=1)
     assert twin.better is None and "promote" not in as_text(twin) and twin.comparison["flips"] == 0

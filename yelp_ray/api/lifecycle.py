@@ -13,7 +13,7 @@ from yelp_ray.store.location import Uri
 from yelp_ray.store.naming import Naming
 from yelp_ray.store.store import Store
 from yelp_ray.train import stage as train_stage
-from yelp_ray.train.described import checked_descriptions
+from yelp_ray.train.described import check_recipe
 from yelp_ray.train.tracking import Track, checked_trackers
 
 
@@ -68,9 +68,12 @@ def retrain(
 ) -> Summary:
     """The weekly job: train the serving model's recipe on today's labels, and promote the result if it is better."""
     naming, opened = Naming(name, note), open_shared_store(store)
-    catalog, recipe = opened.catalog(), load_recipe("default", opened.model().asked_recipe | dict(settings or {}))
-    plan, descriptions = make_plan(recipe), checked_descriptions(opened, None, recipe)
-    trained = train_stage.train(opened, catalog, recipe, plan, checked_trackers(track), descriptions)
+    catalog, serving = opened.catalog(), opened.model()
+    # Its own sentences too: the store remembers the last ones that somebody tried.
+    recipe, descriptions = load_recipe("default", serving.asked_recipe | dict(settings or {})), serving.descriptions
+    check_recipe(recipe, descriptions)
+    plan, trackers = make_plan(recipe), checked_trackers(track)
+    trained = train_stage.train(opened, catalog, recipe, plan, trackers, descriptions, remember_descriptions=False)
     opened.name_model(trained.model, naming)
     facts = compare_stage.promote_if_better(opened, catalog, trained.model, plan, trained.photos_scored)
     return Summary.of(opened.facts(catalog), opened.model_facts(trained.model, catalog), trained.facts(), facts)

@@ -27,23 +27,31 @@ def _quality(scores: Table, catalog: Catalog, model: Model) -> Facts:
     # The training day's labels, so that the two figures compare. A model that had none takes those it can by now.
     is_checked = ~known.columns.isin(model.unvalidated) if on_training_day else known.count() >= MIN_ANSWERS_TO_VALIDATE
     truth, unseen = np.where(is_checked, known.to_numpy(float), np.nan), unseen_predictions(scores, catalog, model)
-    f1, has_answer = f1_per_business(unseen.decisions, truth), ~np.isnan(truth).all(axis=1)
-    fair, new = unseen.is_fair & has_answer, unseen.is_new & has_answer
-    if not fair.any():
-        return {"current_businesses": 0}
 
-    current = f1_figures(f1[fair], catalog.groups[fair])
-    # On their own too, since thousands of old businesses would hide how the new ones fare.
-    since = f1_figures(f1[new], catalog.groups[new]) if new.any() else None
-    answers = model.head.answers(unseen.probabilities, unseen.decisions, fair)
-    promised = np.where(known.columns.isin(model.promise), truth, np.nan)
+    def f1_of(rows: np.ndarray, answers: np.ndarray = truth) -> dict[str, Any] | None:
+        rows = rows & ~np.isnan(answers).all(axis=1)
+        return (
+            f1_figures(f1_per_business(unseen.decisions, answers)[rows], catalog.groups[rows]) if rows.any() else None
+        )
+
+    if not (current := f1_of(unseen.is_fair)):
+        return {"current_businesses": 0}
+    # Old and new businesses are tested apart, since thousands of old ones would hide how the new ones fare.
+    is_old, since = unseen.is_fair & ~unseen.is_new, f1_of(unseen.is_new)
+    tests = [(f1_of(is_old), on_training_day)]
+    if since:
+        # F1 depends on which labels are known, so the old ones are masked as the new ones are.
+        masks = np.resize(np.isnan(truth[unseen.is_new]), truth.shape)
+        tests.append((since, f1_of(is_old, np.where(masks, np.nan, truth)) or on_training_day))
+    answers = model.head.answers(unseen.probabilities, unseen.decisions, photos=1)
+    promised = np.where(known.columns.isin(model.promise) & unseen.is_fair[:, None], truth, np.nan)
     return {
         "current_f1": current["mean_f1"],
         "current_interval": current["interval"],
         "current_businesses": current["businesses"],
-        "current_precision": promise_figures(answers[fair], promised[fair])["precision"],
+        "current_precision": promise_figures(answers, promised)["precision"],
         "labelled_since_training": since,
-        "got_worse": on_training_day and any(has_fallen(now, on_training_day) for now in (current, since) if now),
+        "got_worse": on_training_day and any(has_fallen(now, before) for now, before in tests if now and before),
     }
 
 

@@ -62,11 +62,10 @@ def pooled_evidence(scores: Table, pairs: pd.DataFrame, heads: Sequence[Business
     if (pairs := scored_pairs(scores, pairs)).empty:
         return []
     links = locate(scores, pairs["photo"]).assign(bag=pairs["business"].to_numpy(np.int64))
-    pooled = reduce_scores(
-        scores.folder,
-        links,
-        heads[0].column,
-        reduction_of(heads[0].pooling),
-        lambda rows: np.hstack([head.evidence(rows.astype(float, copy=False)) for head in heads]),
-    )
+
+    def evidence_of_each(stored: np.ndarray) -> np.ndarray:
+        widened = stored.astype(float)  # once, and not in each head's product
+        return np.hstack([head.evidence(widened) for head in heads])
+
+    pooled = reduce_scores(scores.folder, links, heads[0].column, reduction_of(heads[0].pooling), evidence_of_each)
     return [Pooled(pooled.bags, pooled.counts, values) for values in np.hsplit(pooled.values, len(heads))]

@@ -147,6 +147,10 @@ class Model:
         return self.card.get("promise", {})
 
     @property
+    def descriptions(self) -> dict[str, Any]:
+        return self.card.get("descriptions", {})
+
+    @property
     def asked_recipe(self) -> dict[str, Any]:
         """Its keys before training cut them down to what that day's data allowed."""
         return self.card["recipe"] | self.card.get("asked", {})

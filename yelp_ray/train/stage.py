@@ -39,13 +39,15 @@ def train(
     trackers: Sequence[str],
     descriptions: Descriptions,
     also_score: pd.Index | None = None,
+    remember_descriptions: bool = True,
 ) -> Trained:
     """Photos in `also_score` are scored with the labelled ones, so that the scoring actors start only once."""
     data = TrainingData.of(catalog, descriptions)
     if descriptions:
         embedded_descriptions(store.root, data, recipe)  # now, in case the hub is out of reach
     data.precision_targets(recipe)  # refuses an unknown label before any work
-    store.remember(descriptions=descriptions)
+    if remember_descriptions:
+        store.remember(descriptions=descriptions)
     if data.resting_on_sentences(recipe):
         log.info("train: the backbone stays frozen, as some labels rest on their sentences")
     elif data.is_too_small_to_fine_tune(recipe):
