@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import FROZEN, add_photo, cli, copy_source, encoded, with_answers
 from PIL import Image
@@ -90,6 +91,41 @@ def test_new_answers_for_only_the_weakest_label_are_no_sign_of_decay(frozen_stor
     partial.loc[truth.index[60:], truth.columns != "outdoor_seating"] = np.nan
     night = yelp_ray.rescore(with_answers(data, partial), frozen_store)
     assert night.labelled_since_training["interval"][1] < trained.mean_f1 and night.got_worse is False
+
+
+def test_other_known_answers_or_a_budget_are_no_sign_of_decay(frozen_store, data, truth):
+    weak = truth.columns[3:]
+    truth[weak] = np.random.default_rng(7).random((len(truth), len(weak))) < 0.5
+    partial = truth.astype(float)
+    partial.loc[truth.index[20:], weak] = np.nan
+    yelp_ray.ingest(with_answers(data, partial), frozen_store, allow_shrink=True)
+    trained = yelp_ray.promote(train(frozen_store).model, frozen_store)
+    night = yelp_ray.rescore(with_answers(data, truth), frozen_store, photo_budget=1)
+    assert night.current_interval[1] < trained.interval[0] and night.got_worse is False
+
+
+def test_businesses_with_new_ids_are_still_judged_by_heads_that_never_saw_them(frozen_run, frozen_store, data, truth):
+    links = pd.read_csv(table := data / "train_photo_to_biz_ids.csv", dtype=str)
+    links.assign(business_id="new-" + links["business_id"]).to_csv(table, index=False)
+    night = yelp_ray.rescore(with_answers(data, truth.rename("new-{}".format)), frozen_store, allow_shrink=True)
+    assert night.current_f1 == pytest.approx(frozen_run.mean_f1) and not night.labelled_since_training
+
+
+def test_a_broken_promise_shows_though_f1_holds(frozen_store, data, truth):
+    trained = yelp_ray.promote(train(frozen_store, min_precision=0.75).model, frozen_store)
+    assert yelp_ray.rescore(data, frozen_store).broken_promises == []
+    label = max(trained.promise, key=lambda label: trained.promise[label]["coverage"])
+    truth[label] ^= np.arange(len(truth)) % 2 == 0
+    night = yelp_ray.rescore(with_answers(data, truth), frozen_store)
+    assert night.broken_promises == [label] and night.got_worse and night.current_interval[1] > trained.interval[0]
+    assert f"less precise than promised: {label}" in as_text(yelp_ray.status(frozen_store))
+    assert "less precise than promised" in Path(yelp_ray.report(frozen_store).report).read_text()
+
+
+def test_a_promise_that_decides_nothing_is_not_suggested(frozen_store):
+    silent = train(frozen_store, min_precision=0.999)
+    assert (silent.comparison["unsure_a"], silent.comparison["unsure_b"]) == (0, silent.comparison["decisions"])
+    assert silent.comparison["adds"] and "promote" not in as_text(silent)
 
 
 def test_retraining_ignores_sentences_that_were_only_tried(frozen_run, frozen_store):

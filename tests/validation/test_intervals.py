@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
@@ -39,7 +40,7 @@ def test_each_labels_intervals_cover_the_truth():
     f1, covered = f1_per_label(first, truth), []
     gain = f1_per_label(second, truth) - f1
     for rows in np.arange(len(truth)).reshape(-1, 300):
-        own = intervals.label_intervals(first[rows], truth[rows], rows)
+        own = intervals.label_figures(first[rows], truth[rows], rows)
         gaps = intervals.label_gaps(first[rows], second[rows], truth[rows], rows)
         ends = np.array([[one["f1_interval"] for one in own], [one["interval"] for one in gaps]])
         covered.append((ends[..., 0] < [f1, gain]) & (ends[..., 1] > [f1, gain]))
@@ -63,9 +64,16 @@ def test_skill_must_be_shown():
 
 
 def test_a_new_branch_is_judged_by_the_head_that_never_saw_its_chain():
-    folds = Folds.of(["a", "b", "c", "d"], np.array([0, 1, 0, 2]), heads=[None, None])
+    def pairs(*photos):
+        rows = [(business, letter * 32) for business, letters in enumerate(photos) for letter in letters]
+        return pd.DataFrame(rows, columns=["business", "photo"])
+
+    folds = Folds.of(["a", "b", "c", "d"], np.array([0, 1, 0, 2]), pairs("a0", "b0", "c", "d"), heads=[None, None])
     ids, groups = ["a", "a2", "b", "c", "b and c", "d", "new", "new2"], np.array([0, 0, 1, 1, 1, 2, 3, 3])
-    assert folds.judges(ids, groups).tolist() == [0, 0, 1, 0, NO_JUDGE, NO_JUDGE, NEW, NEW]
+    today = pairs("a1", "1", "b", "c", "bc", "d", "e0", "e")  # photo 0 is a placeholder
+    assert folds.judges(ids, groups, today).tolist() == [0, 0, 1, 0, NO_JUDGE, NO_JUDGE, NEW, NEW]
+    renamed = [name.upper() for name in "abde"]
+    assert folds.judges(renamed, np.arange(4), pairs("a0", "b0", "d", "e0")).tolist() == [0, 1, NO_JUDGE, NEW]
     assert [folds_to_fit(np.arange(count) % 5) for count in (7, 10_000, 30_000, 150_000)] == [5, 5, 2, 1]
 
 

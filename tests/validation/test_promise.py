@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, logit
 
-from yelp_ray.validation.promise import CONFIDENCE, fit_cuts
+from yelp_ray.validation.promise import CONFIDENCE, fit_cuts, is_broken
 
 TRIALS = 400
 # From the probability that a model gives to the true one.
@@ -54,3 +54,15 @@ def test_yes_and_no_never_overlap_and_keep_the_target_on_their_own_data(seed, bu
     known = ~np.isnan(truth[:, 0])
     for side, rows in ((1, said[:, 0] > yes), (0, said[:, 0] < no)):
         assert (truth[rows & known, 0] == side).sum() >= target * (rows & known).sum()
+
+
+def test_one_broken_side_shows_and_a_barely_kept_promise_seldom_does():
+    rng, groups, targets = np.random.default_rng(0), np.arange(600), np.array([0.9] * 8 + [np.nan])
+    answers = np.tile((groups < 60)[:, None], 9).astype(float)
+
+    def broken(chance_of_error):
+        return is_broken(answers, abs(answers - (rng.random(answers.shape) < chance_of_error)), groups, targets)
+
+    assert np.mean([broken(0.1).any() for _ in range(2000)]) <= 1 - CONFIDENCE
+    only_yeses = answers * np.isin(np.arange(9), (2, 8)) * 0.4  # 96% of that label's decisions are still right
+    assert np.flatnonzero(broken(only_yeses)).tolist() == [2]

@@ -62,6 +62,8 @@ def comparison_lines(summary: Summary) -> Lines:
         "flips",
         f"{figures['flips']:,} of {figures['decisions']:,} decisions, in {figures['businesses_flipped']:,} businesses",
     )
+    if figures["unsure_a"] or figures["unsure_b"]:
+        yield "unsure", f"{figures['unsure_a']:,} of those for {a} and {figures['unsure_b']:,} for {b}"
     yield from ((topic, f"{b} {topic} {' and '.join(figures[topic])}") for topic in ("adds", "loses") if figures[topic])
     if summary.promoted is not None:
         yield "promoted", f"yes: {b} now serves" if summary.promoted else f"no: {a} still serves"
@@ -72,6 +74,8 @@ def comparison_lines(summary: Summary) -> Lines:
 def health_lines(summary: Summary) -> Lines:
     if summary.got_worse:
         yield "WORSE", "the model has got worse since its training day. Check the new labels, then `yelp-ray retrain`"
+    if summary.broken_promises:
+        yield "", f"less precise than promised: {', '.join(summary.broken_promises)}"
     if summary.current_f1 is not None:
         spread = f"{_interval(summary.current_interval)}, {summary.current_businesses:,} businesses"
         yield "current F1", f"{summary.current_f1:.3f} ({spread}), with today's labels"

@@ -60,6 +60,7 @@ class Summary:
     current_interval: list[float] | None = None
     current_businesses: int | None = None
     current_precision: float | None = None
+    broken_promises: list[str] | None = None
     labelled_since_training: dict[str, Any] | None = None
     got_worse: bool | None = None
     new_photos: dict[str, Any] | None = None

@@ -40,11 +40,12 @@ def compare(store: Store, catalog: Catalog, a: Model, b: Model, plan: Plan) -> C
     labels, tables = [label for label in a.labels if label in b.labels], [one.table for one in scored]
     winner, quality = _quality(catalog, tables, (a, b), labels)
     better = None if winner is None else (a, b)[winner].id
+    published = _published_decisions(catalog, tables, (a, b), labels)
     figures = {
         "a": a.id,
         "b": b.id,
         **quality,
-        **_flips(catalog, tables, (a, b), labels),
+        **published,
         "loses": _lacking(b, a),
         "adds": _lacking(a, b),
         "suggested": _suggested(store.serving_id(), (a, b), better),
@@ -95,7 +96,9 @@ def _quality(
     }
 
 
-def _flips(catalog: Catalog, tables: list[Table], models: tuple[Model, Model], labels: list[str]) -> dict[str, int]:
+def _published_decisions(
+    catalog: Catalog, tables: list[Table], models: tuple[Model, Model], labels: list[str]
+) -> dict[str, int]:
     """Among the businesses that both models have scored."""
     first, second = (_published(table, catalog, model)[labels] for table, model in zip(tables, models, strict=True))
     first, second = first.align(second, join="inner")
@@ -104,6 +107,8 @@ def _flips(catalog: Catalog, tables: list[Table], models: tuple[Model, Model], l
         "decisions": differs.size,
         "flips": int(differs.sum()),
         "businesses_flipped": int(differs.any(axis=1).sum()),
+        "unsure_a": int((first == "unsure").to_numpy().sum()),
+        "unsure_b": int((second == "unsure").to_numpy().sum()),
     }
 
 
@@ -122,7 +127,8 @@ def _published(scores: Table, catalog: Catalog, model: Model) -> pd.DataFrame:
 def _suggested(serving_id: str | None, models: tuple[Model, Model], better: str | None) -> str | None:
     """A rival to the serving model that takes nothing away, and is better or adds something at no proven cost."""
     for serving, rival in (models, models[::-1]):
-        gains = better == rival.id or (better is None and _lacking(serving, rival))
+        is_silent = all(rival.promise.get(label, {}).get("coverage") == 0 for label in rival.labels)
+        gains = better == rival.id or (better is None and _lacking(serving, rival) and not is_silent)
         if serving.id == serving_id and gains and not _lacking(rival, serving):
             return rival.id
     return None

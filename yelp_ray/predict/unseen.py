@@ -14,7 +14,7 @@ from yelp_ray.store.models import Model
 from yelp_ray.store.photos import locate
 from yelp_ray.store.scores import reduce_scores, scored_pairs
 from yelp_ray.store.table import Table
-from yelp_ray.validation.folds import NEW, NO_JUDGE, Folds
+from yelp_ray.validation.folds import NEW, NO_JUDGE
 
 
 @dataclass
@@ -36,12 +36,12 @@ def judges_of(catalog: Catalog, model: Model) -> tuple[np.ndarray, list[Business
     """For each business, what `Folds.judges` says, and the heads of the folds."""
     ids, groups = catalog.truth.index.to_list(), catalog.groups
     if model.validation:
-        return model.validation.folds.judges(ids, groups), model.validation.folds.heads
+        return model.validation.folds.judges(ids, groups, catalog.labelled_pairs[0]), model.validation.folds.heads
     # A model of format 1 has no list of its businesses, but never saw a chain whose ids all fall into its holdout.
     recipe = model.card["recipe"]
     is_held_out = split_businesses(ids, recipe["dev_share"], recipe["holdout_share"], recipe["fold"]).holdout
     is_unseen = pd.Series(is_held_out).groupby(groups).transform("all").to_numpy()
-    return Folds.of(ids, np.where(is_unseen, 0, 1), [model.head]).numbers.astype(int), [model.head]
+    return np.where(is_unseen, 0, NO_JUDGE), [model.head]
 
 
 def unseen_predictions(scores: Table, catalog: Catalog, model: Model) -> Unseen:

@@ -11,6 +11,7 @@ HEALTH_KEYS = (
     "current_interval",
     "current_businesses",
     "current_precision",
+    "broken_promises",
     "labelled_since_training",
     "got_worse",
     "new_photos",

@@ -57,7 +57,9 @@ class Validation:
         sample = pairs.sort_values("photo")[: novelty.MAX_PHOTOS]  # in the order of hashes, which is a random one
         embeddings = read_scores(self._fit.scores, sample["photo"], "embedding")
         return ValidationRecord(
-            Folds.of(data.truth.index.to_list(), self._numbers, self._heads),
+            Folds.of(data.truth.index.to_list(), self._numbers, data.pairs, self._heads),
+            np.where(self._tested[:, None], self._truth, np.nan),
+            self._decisions,
             novelty.Familiar.fit(embeddings, sample["business"].to_numpy()),
             photo_prefixes(data.store_photos.to_list()),
         )

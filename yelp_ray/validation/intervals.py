@@ -38,16 +38,18 @@ def share_intervals(hits: np.ndarray, among: np.ndarray, groups: np.ndarray) -> 
     return [pair.tolist() if size >= MIN_GROUPS else None for pair, size in zip(ends.clip(0, 1), sizes, strict=True)]
 
 
-def label_intervals(decisions: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> list[dict[str, Interval]]:
+def label_figures(decisions: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> list[dict[str, Any]]:
+    """Those of `metrics.label_figures`, with their intervals."""
     claimed, true = decisions & ~np.isnan(truth), truth == 1
     intervals = (share_intervals(claimed & true, among, groups) for among in (claimed, true, claimed | true))
     return [
         {
+            **figures,
             "precision_interval": precision,
             "recall_interval": recall,
             "f1_interval": jaccard and [2 * end / (1 + end) for end in jaccard],  # F1 is this function of that share
         }
-        for precision, recall, jaccard in zip(*intervals, strict=True)
+        for figures, precision, recall, jaccard in zip(metrics.label_figures(decisions, truth), *intervals, strict=True)
     ]
 
 

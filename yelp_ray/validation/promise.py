@@ -4,10 +4,11 @@ Cuts are tested from a strict one downwards, each with an exact binomial bound, 
 need no correction for their number (Angelopoulos and others, "Learn then Test", 2021).
 """
 
+from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import bdtr, betaincinv
 
 CONFIDENCE = 0.95
 
@@ -18,12 +19,29 @@ def fit_cuts(
     """Each label's `yes_above` and `no_below`, from out-of-fold probabilities. Both are NaN where the target is."""
     yes_above, no_below = np.full((2, len(targets)), np.nan)
     for label in np.flatnonzero(~np.isnan(targets)):
-        known = np.flatnonzero(~np.isnan(truth[:, label]))
-        rows = known[np.unique(groups[known], return_index=True)[1]]  # the bound needs independent businesses
+        rows = _independent(~np.isnan(truth[:, label]), groups)
         said, is_true = probabilities[rows, label], truth[rows, label] == 1
         yes_above[label] = _lowest_cut(said, is_true, targets[label])
         no_below[label] = 1 - _lowest_cut(1 - said, ~is_true, targets[label])
     return yes_above, no_below
+
+
+def is_broken(answers: np.ndarray, truth: np.ndarray, groups: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """For each label, whether its yeses or its noes are proven less precise than its target.
+
+    The chance of a false alarm is shared among all of these tests.
+    """
+    promised, broken = np.flatnonzero(~np.isnan(targets)), np.zeros(len(targets), bool)
+    for label, side in product(promised, (0, 1)):
+        rows = _independent((answers[:, label] == side) & ~np.isnan(truth[:, label]), groups)
+        chance = bdtr((truth[rows, label] == side).sum(), len(rows), targets[label])
+        broken[label] |= chance < (1 - CONFIDENCE) / (2 * len(promised))
+    return broken
+
+
+def _independent(among: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """One row of each chain in that mask, as a binomial bound needs."""
+    return np.flatnonzero(among)[np.unique(groups[among], return_index=True)[1]]
 
 
 def _lowest_cut(said: np.ndarray, is_right: np.ndarray, target: float) -> float:

@@ -21,13 +21,10 @@ def holdout_figures(
 ) -> dict[str, Any]:
     """Each row is a business, as a head that never saw it decided."""
     scores, sizes = metrics.f1_per_business(decisions, truth), size_class(photos)
-    labels = zip(
-        metrics.label_figures(decisions, truth), intervals.label_intervals(decisions, truth, groups), strict=True
-    )
     return {
         **intervals.f1_figures(scores, groups),
         "f1_by_business": scores.tolist(),  # in id order, for paired comparisons of recipes
-        "labels": [figures | its_intervals for figures, its_intervals in labels],
+        "labels": intervals.label_figures(decisions, truth, groups),
         "by_photos": [
             {"photos": int(size), **intervals.f1_figures(scores[sizes == size], groups[sizes == size])}
             for size in np.unique(sizes)
