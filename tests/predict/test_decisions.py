@@ -51,6 +51,10 @@ def test_a_parquet_output_replaces_no_other_table_and_stays_out_of_the_source(fr
     for file, cause in ((mine, "not replaced"), (synthetic / "out.parquet", "outside DATA")):
         with pytest.raises(yelp_ray.InputError, match=cause):
             yelp_ray.rescore(synthetic, frozen_store, output=file)
+        with pytest.raises(yelp_ray.InputError, match=cause):
+            yelp_ray.predict(frozen_store, output=file)
+        with pytest.raises(yelp_ray.InputError, match=cause):
+            yelp_ray.search(store=frozen_store, label="has_alcohol", output=file)
 
 
 def test_a_promise_makes_decisions_unsure_in_every_output(frozen_run, frozen_store, synthetic, tmp_path):

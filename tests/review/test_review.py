@@ -49,6 +49,22 @@ def test_flipped_answers_come_first_and_a_filled_in_sheet_mends_them(frozen_stor
     assert (labels.loc[truth.index] != flipped).sum().sum() <= len(cells)
 
 
+def test_a_sheet_asks_only_for_labels_that_the_source_still_has(frozen_store, synthetic, tmp_path):
+    truth, sheet = rows_and_truth(synthetic)[1].drop(columns="has_alcohol"), tmp_path / "todo.xlsx"
+    data = with_answers(copy_source(synthetic, tmp_path / "data"), truth)
+    yelp_ray.ingest(data, frozen_store, allow_shrink=True)
+    yelp_ray.review(frozen_store, output=sheet, top=3)
+    pd.read_excel(sheet, dtype=str).assign(answer="yes").to_excel(sheet, index=False)
+    assert yelp_ray.ingest(data, frozen_store, labels=sheet).businesses_labelled == len(truth) + 3
+
+
+def test_a_model_without_predictions_is_reviewed_within_the_stores_budget(frozen_store, synthetic):
+    shutil.rmtree(frozen_store / "scores")
+    yelp_ray.rescore(synthetic, frozen_store, photo_budget=1)
+    model = yelp_ray.train(frozen_store, recipe="fast", settings=FROZEN | {"seed": 1}).model
+    assert [row["photos"] for row in yelp_ray.review(frozen_store, model=model, top=12).to_label] == [1] * 12
+
+
 @pytest.fixture
 def tiny(tmp_path):
     """A source whose table of labels must be named, and a function that ingests it with a sheet of these rows."""
@@ -88,6 +104,13 @@ def test_a_wrong_sheet_is_refused_and_changes_nothing(tiny, rows, cause):
     with pytest.raises(yelp_ray.InputError, match=cause):
         tiny[0](rows)
     assert tiny[0]() == [1, 0, -1]
+
+
+def test_a_sheet_in_json_lines_may_have_unanswered_rows(tiny, tmp_path):
+    rows = pd.DataFrame({"business_id": ["04944", "c"], "label": "wifi", "answer": [None, "yes"]})
+    rows.to_json(sheet := tmp_path / "sheet.jsonl", orient="records", lines=True)
+    yelp_ray.ingest(tmp_path / "data", tmp_path / "store", labels=sheet)
+    assert tiny[0]() == [1, 0, 1]
 
 
 def test_a_sheet_without_its_answers_is_not_taken_for_the_labels(tiny, tmp_path):

@@ -10,6 +10,7 @@ from helpers import cli, encoded, read_delta
 from PIL import Image
 
 import yelp_ray
+from yelp_ray.store.store import Store
 from yelp_ray.text import towers
 
 COLOURS = {"red": (220, 20, 20), "green": (20, 180, 20), "blue": (20, 20, 220), "white": (235, 235, 235)}
@@ -66,6 +67,14 @@ class TestWithoutLabels:
         (folder / "data/labels.csv").write_text("business_id,is_red,is_blue\nred0,1,0\nblue0,0,1\ngreen0,0,0\n")
         mixed = yelp_ray.run(folder / "data", folder / "store")
         assert (mixed.trained, mixed.photos_scored, mixed.unvalidated) == (True, 0, ["is_blue", "is_red"])
+
+    def test_reviewed_answers_outlive_their_labels_sentences(self, folder):
+        (folder / "data/labels.csv").write_text("business_id,is_blue\nblue0,1\nred0,0\n")
+        (sheet := folder / "sheet.csv").write_text("business_id,label,answer\nred1,is_red,yes\n")
+        yelp_ray.ingest(folder / "data", folder / "store", labels=sheet)
+        Store.open(folder / "store").remember(descriptions={})
+        yelp_ray.rescore(folder / "data", folder / "store")
+        assert Store.open(folder / "store").catalog().truth["is_red"].dropna().to_dict() == {"red1": 1}
 
     def test_search_by_text(self, folder):
         result = cli("search", "the colour blue", "--store", folder / "store", "--top", "6", "--json")

@@ -68,7 +68,8 @@ def search(
     """Rank the scored photos by how well they fit `text`, or by how much they speak for `label`."""
     query = Query(text, label, top, business, per_business)
     is_page = output is not None and str(output).lower().endswith(PAGE_SUFFIXES)
-    file, opened = _page_file(output) if is_page else search_outputs.checked_table(output), Store.open(store)
+    opened = Store.open(store)
+    file = _page_file(output) if is_page else search_outputs.checked_table(output, opened)
     chosen = opened.model(model)
     catalog = opened.catalog().within(opened.last_budget_of(chosen))
     matches = search_stage.search(opened, catalog, chosen, query)

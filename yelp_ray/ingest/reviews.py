@@ -67,7 +67,9 @@ def _other_labels(store: Store | None, truth: pd.DataFrame) -> list[str]:
     """Those that may be reviewed though the source lacks them. A label that the source has dropped stays dropped."""
     if not store:
         return []
-    of_models = [] if len(truth.columns) else [label for model in store.models() for label in model.labels]
+    of_models = [
+        label for model in store.models() for label in (model.descriptions if len(truth.columns) else model.labels)
+    ]
     return [*of_models, *store.card().descriptions]
 
 

@@ -65,7 +65,7 @@ def ingest(data: Uri, uri: Uri, options: IngestOptions) -> Ingested:
 
     def remember() -> None:
         label_files = {*store.card().label_files, *([str(read_options.labels)] if read_options.labels else [])}
-        store.remember(read_options=read_options.to_remember(root), label_files=sorted(label_files))
+        store.remember(source=str(root), read_options=read_options.to_remember(root), label_files=sorted(label_files))
         add_reviews(store.root, reviewed.new)
 
     return _update(store, source, options, remember)

@@ -12,7 +12,7 @@ from yelp_ray.ingest.sources import kaggle
 from yelp_ray.ingest.sources.recognise import LABELS, PHOTOS
 from yelp_ray.predict.outputs import CSV_HEADER, PARQUET_SUFFIX, SHEET, SUFFIXES, WORKBOOK_SUFFIX
 from yelp_ray.store import schemas
-from yelp_ray.store.destination import named_file, parquet_columns, replaceable
+from yelp_ray.store.destination import is_inside, named_file, parquet_columns, refuse_inside_source, replaceable
 from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.store import Store
 
@@ -23,6 +23,8 @@ def checked_destination(output: Uri | None, store: Uri, *inputs: Uri | None) -> 
         return None
     file, opened = named_file(output, SUFFIXES), Store.find(store)
     sources = [str(Location.parse(uri)) for uri in inputs if uri]
+    if file.name.lower().endswith(PARQUET_SUFFIX):
+        refuse_inside_source(file, *sources, opened.card().source if opened else None)
     refuse_an_inputs_name(file, sources)
     if not file.info().size:
         return file
@@ -34,12 +36,10 @@ def checked_destination(output: Uri | None, store: Uri, *inputs: Uri | None) -> 
 
 
 def refuse_an_inputs_name(file: Location, sources: Sequence[str] = ()) -> None:
-    name, is_inside = file.name.lower(), any(str(file).startswith(source.rstrip("/") + "/") for source in sources)
-    if is_inside and name.endswith(PARQUET_SUFFIX):
-        raise InputError(f"Ingest could take {file} for a part of the source. Give --output a place outside DATA.")
+    name = file.name.lower()
     # Under these two names, even a new file could be the next run's input, unless it is a workbook outside the source.
     is_reserved = table_stem(name) in (LABELS, PHOTOS) and not (
-        sources and not is_inside and name.endswith(WORKBOOK_SUFFIX)
+        sources and not is_inside(file, *sources) and name.endswith(WORKBOOK_SUFFIX)
     )
     if is_reserved or (name in kaggle.TABLES and file.exists()):
         raise InputError(f"{file} has the name of one of a source's tables. Give --output another.")

@@ -39,7 +39,10 @@ class Review:
 def review(store: Store, catalog: Catalog, model: Model, top: int) -> Review:
     if not 0 < top <= MAX_ROWS:
         raise InputError(f"--top must be between 1 and {MAX_ROWS}.")
-    scores, truth = store.scores(model.network.id), catalog.truth.reindex(columns=model.labels)
+    # Ingest takes no answers for a label that the source has dropped.
+    kept = {*catalog.truth.columns, *model.descriptions} if len(catalog.truth.columns) else model.labels
+    scores = store.scores(model.network.id)
+    truth = catalog.truth.reindex(columns=[label for label in model.labels if label in kept])
     pairs = scored_pairs(scores, catalog.pairs)
     cure = f"Run `yelp-ray score --model {model.id}`"
     if pairs.empty:

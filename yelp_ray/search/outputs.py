@@ -8,20 +8,22 @@ from yelp_ray.report import pictures
 from yelp_ray.report.page import render
 from yelp_ray.search.stage import Query
 from yelp_ray.store.catalog import Catalog
-from yelp_ray.store.destination import named_file, parquet_columns, replaceable
+from yelp_ray.store.destination import named_file, parquet_columns, refuse_inside_source, replaceable
 from yelp_ray.store.location import Location, Uri
 from yelp_ray.store.models import Model
 from yelp_ray.store.photos import locate_jpegs, read_jpegs
+from yelp_ray.store.store import Store
 
 COLUMNS = ["photo_id", "business_id", "score"]
 MAX_SHEET_PHOTOS = 2_000
 
 
-def checked_table(output: Uri | None) -> Location | None:
+def checked_table(output: Uri | None, store: Store) -> Location | None:
     """Only an earlier search's table may be replaced."""
     if output is None:
         return None
-    return replaceable(named_file(output, (".csv", ".parquet", ".html")), _has_matches, "holds no matches")
+    refuse_inside_source(file := named_file(output, (".csv", ".parquet", ".html")), store.card().source)
+    return replaceable(file, _has_matches, "holds no matches")
 
 
 def _has_matches(file: Location) -> bool:

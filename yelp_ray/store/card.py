@@ -17,6 +17,8 @@ class StoreCard:
     """How the source is read."""
     photo_budget: int | None = None
     """0 for no budget. None if the store was never told, as one of format 1."""
+    source: str | None = None
+    """The last DATA, so that `--output` puts nothing there that ingest would read."""
     label_files: list[str] = field(default_factory=list)
     """Every file that was given as `--labels`, so that `--output` never replaces one."""
     label_positions: list[str] = field(default_factory=list)

@@ -25,6 +25,15 @@ def replaceable(file: Location, is_ours: Callable[[Location], bool], otherwise: 
     return file
 
 
+def is_inside(file: Location, *folders: str | None) -> bool:
+    return any(str(file).startswith(folder.rstrip("/") + "/") for folder in folders if folder)
+
+
+def refuse_inside_source(file: Location, *sources: str | None) -> None:
+    if is_inside(file, *sources):
+        raise InputError(f"Ingest could take {file} for a part of the source. Give --output a place outside DATA.")
+
+
 def parquet_columns(file: Location) -> list[str] | None:
     with suppress(ValueError):
         return pq.read_schema(file.path, filesystem=file.filesystem).names

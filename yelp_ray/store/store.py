@@ -128,9 +128,10 @@ class Store:
         return catalog.within(budget)
 
     def last_budget_of(self, model: Model) -> int:
-        """The photo budget of this model's last predictions."""
+        """The photo budget of this model's last predictions or, if it has none, the store's."""
         published = self.predictions()
-        return (published if model_id_in(published) == model.id else self.predictions(model.id)).marker("photo_budget")
+        last = published if model_id_in(published) == model.id else self.predictions(model.id)
+        return last.marker("photo_budget") if last.writes else self.photo_budget()
 
     def predictions_of(self, model: Model) -> Table:
         return self.predictions(None if model.id == self.serving_id() else model.id)

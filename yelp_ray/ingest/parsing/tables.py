@@ -53,7 +53,7 @@ def read_table(
         raise InputError(f"{file}: two columns are called {doubled[0]}. Remove one.")
     # A null is not an empty set of labels, and must not pass for one.
     rows = cells.set_axis(names, axis=1).loc[:, [name != "" for name in names]].fillna({"labels": "null"}).fillna("")
-    for name in required:
+    for name in () if header_only else required:
         refuse_rows(file, rows[rows[name] == ""], f"{name} is empty. Fill it in or remove the row")
     return rows
 
