@@ -9,12 +9,13 @@ import pandas as pd
 import pytest
 from helpers import FROZEN, add_photo, cli, copy_source, encoded, with_answers
 from PIL import Image
-from source_forms import rows_and_truth
+from source_forms import as_folders, rows_and_truth
 
 import yelp_ray
 from yelp_ray.cli.console import as_text
 from yelp_ray.common.errors import ConflictError
 from yelp_ray.nightly import stage as nightly
+from yelp_ray.predict.unseen import unseen_predictions
 from yelp_ray.store.store import Store
 
 
@@ -166,6 +167,23 @@ def test_a_model_with_a_holdout_is_compared_on_that_alone(frozen_store):
     summary = train(frozen_store, pooling="mean")
     assert summary.comparison["businesses"] == summary.holdout_businesses
     assert summary.comparison["f1_b"] == pytest.approx(summary.mean_f1)
+
+
+def test_models_that_share_a_pass_get_the_predictions_that_each_gets_alone(
+    frozen_run, frozen_store, synthetic, tmp_path
+):
+    ids = [frozen_run.model, train(frozen_store, pooling="mean").model, train(frozen_store, pooling="max").model]
+    rows, truth = rows_and_truth(synthetic)
+    (data := tmp_path / "data").mkdir()
+    as_folders(rows, truth.iloc[:, 2:], data)
+    yelp_ray.ingest(data, frozen_store)
+    store = Store.open(frozen_store)
+    models = [store.model(one) for one in (train(frozen_store).model, *ids)]
+    assert len(models[0].labels) < len(models[1].labels)
+    scored = [(store.scores(model.network.id), model) for model in models]
+    for one, together in zip(scored, unseen_predictions(store.catalog(), *scored), strict=True):
+        [alone] = unseen_predictions(store.catalog(), one)
+        assert alone.is_fair.any() and together.probabilities == pytest.approx(alone.probabilities)
 
 
 def test_compare_scores_only_the_labelled_photos_that_are_missing(frozen_run, frozen_store):

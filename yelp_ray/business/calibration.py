@@ -4,6 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
+from yelp_ray.business.metrics import logistic_losses
+
 # All terms have one L2 penalty, so a larger scale means less shrinkage. Terms shared by all labels shrink least.
 _SHARED_SCALE = 4.0
 _LABEL_SLOPE_SCALE = 0.5
@@ -55,7 +57,7 @@ def fit_calibration(
 
         def loss_and_gradient(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
             logits = logits_of(coefficients)
-            loss = (cell_weights * (np.logaddexp(0, logits) - targets * logits)).sum()
+            loss = (cell_weights * logistic_losses(logits, targets)).sum()
             gradient = terms @ (basis.T @ (cell_weights * (expit(logits) - targets))).ravel()
             return loss + coefficients @ coefficients / 2, gradient + coefficients
 

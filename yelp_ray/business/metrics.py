@@ -56,6 +56,11 @@ def bootstrap_interval(values: np.ndarray, groups: np.ndarray | None = None) -> 
     return float(low), float(high)
 
 
+def logistic_losses(logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Written out, as `np.logaddexp` is not vectorised and takes several times as long."""
+    return np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits))) - targets * logits
+
+
 def log_loss_per_row(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Binary cross-entropy, summed over the known labels."""
     likelihood = np.where(truth == 1, probabilities, 1 - probabilities).clip(1e-7)

@@ -1,9 +1,11 @@
-"""Reading ahead in threads, in bounded memory."""
+"""Working ahead in threads, in bounded memory."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,3 +21,9 @@ def map_ahead(work: Callable[[Item], Result], items: Iterable[Item], ahead: int)
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()
+
+
+def compute_ahead(work: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:
+    """As `map_ahead`, for work with matrix products. BLAS's own threads would only fight these for the cores."""
+    with threadpool_limits(1, "blas"):
+        yield from map_ahead(work, items, ahead)

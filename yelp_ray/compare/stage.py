@@ -8,11 +8,13 @@ import pandas as pd
 
 from yelp_ray.business.head import answer_words
 from yelp_ray.business.metrics import mean_f1
+from yelp_ray.business.pooling import Pooled
 from yelp_ray.cluster.plan import Plan
 from yelp_ray.common.errors import DamagedStoreError
 from yelp_ray.common.progress import log
 from yelp_ray.common.summary import Facts
-from yelp_ray.predict.unseen import pooled_evidence, unseen_predictions
+from yelp_ray.predict.evidence import pooled_evidence
+from yelp_ray.predict.unseen import unseen_predictions
 from yelp_ray.score.stage import score
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.models import Model
@@ -76,7 +78,7 @@ def against_serving(store: Store, catalog: Catalog, model: Model, plan: Plan, ph
 def _quality(
     catalog: Catalog, tables: list[Table], models: tuple[Model, Model], labels: list[str]
 ) -> tuple[int | None, dict[str, Any]]:
-    unseen = [unseen_predictions(table, catalog, model) for table, model in zip(tables, models, strict=True)]
+    unseen = unseen_predictions(catalog, *zip(tables, models, strict=True))
     truth = catalog.truth.reindex(columns=labels).to_numpy(float)
     rows = unseen[0].is_fair & unseen[1].is_fair & ~np.isnan(truth).all(axis=1)
     if not rows.any():
@@ -100,7 +102,10 @@ def _published_decisions(
     catalog: Catalog, tables: list[Table], models: tuple[Model, Model], labels: list[str]
 ) -> dict[str, int]:
     """Among the businesses that both models have scored."""
-    first, second = (_published(table, catalog, model)[labels] for table, model in zip(tables, models, strict=True))
+    evidence = pooled_evidence(
+        catalog.pairs, [(table, [model.head]) for table, model in zip(tables, models, strict=True)]
+    )
+    first, second = (_published(pooled, catalog, model)[labels] for pooled, model in zip(evidence, models, strict=True))
     first, second = first.align(second, join="inner")
     differs = (first != second).to_numpy()
     return {
@@ -112,12 +117,12 @@ def _published_decisions(
     }
 
 
-def _published(scores: Table, catalog: Catalog, model: Model) -> pd.DataFrame:
+def _published(pooled: list[Pooled], catalog: Catalog, model: Model) -> pd.DataFrame:
     """What `predict` would publish for each business whose photos are scored, or that has none."""
     head, businesses = model.head, len(catalog.truth)
     photos, is_ready = np.zeros(businesses, int), np.ones(businesses, bool)
     is_ready[catalog.pairs["business"]] = False
-    if not (pooled := pooled_evidence(scores, catalog.pairs, [head])):
+    if not pooled:
         return pd.DataFrame(columns=model.labels)
     photos[pooled[0].bags], is_ready[pooled[0].bags] = pooled[0].counts, True
     answers = head.answers(*head.predict(pooled[0], businesses), photos)

@@ -29,7 +29,7 @@ def _quality(scores: Table, catalog: Catalog, model: Model) -> Facts:
     known, was_measured = catalog.truth.reindex(columns=model.labels), bool(model.card["holdout"])
     # The training day's labels, so that the two figures compare. A model that had none takes those it can by now.
     is_checked = ~known.columns.isin(model.unvalidated) if was_measured else known.count() >= MIN_ANSWERS_TO_VALIDATE
-    unseen = unseen_predictions(scores, catalog, model)
+    [unseen] = unseen_predictions(catalog, (scores, model))
     truth = np.where(np.asarray(is_checked) & unseen.is_fair[:, None], known.to_numpy(float), np.nan)
     if not (current := _f1(unseen.decisions, truth, catalog)):
         return {"current_businesses": 0}

@@ -1,18 +1,16 @@
 """A model's predictions from today's photos, each made by a head that never saw that business. No Ray."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from yelp_ray.business.head import BusinessHead, reduction_of
+from yelp_ray.business.head import BusinessHead
 from yelp_ray.business.pooling import Pooled
 from yelp_ray.business.split import split_businesses
+from yelp_ray.predict.evidence import pooled_evidence
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.models import Model
-from yelp_ray.store.photos import locate
-from yelp_ray.store.scores import reduce_scores, scored_pairs
 from yelp_ray.store.table import Table
 from yelp_ray.validation.folds import NEW, NO_JUDGE
 
@@ -44,28 +42,22 @@ def judges_of(catalog: Catalog, model: Model) -> tuple[np.ndarray, list[Business
     return np.where(is_unseen, 0, NO_JUDGE), [model.head]
 
 
-def unseen_predictions(scores: Table, catalog: Catalog, model: Model) -> Unseen:
-    judges, heads = judges_of(catalog, model)
-    heads, chosen = [*heads, model.head], np.where(np.isin(judges, (NEW, NO_JUDGE)), len(heads), judges)
-    probabilities, decisions = np.zeros((2, len(judges), len(model.labels)))
+def unseen_predictions(catalog: Catalog, *models: tuple[Table, Model]) -> list[Unseen]:
+    """For each model, given with its scores."""
+    judged = [judges_of(catalog, model) for _, model in models]
+    heads = [(scores, [*of_folds, model.head]) for (scores, model), (_, of_folds) in zip(models, judged, strict=True)]
+    evidence = pooled_evidence(catalog.labelled_pairs[0], heads)
+    return [_unseen(judges, own, pooled) for (judges, _), (_, own), pooled in zip(judged, heads, evidence, strict=True)]
+
+
+def _unseen(judges: np.ndarray, heads: list[BusinessHead], evidence: list[Pooled]) -> Unseen:
+    """The last head is the model's own."""
+    chosen = np.where(np.isin(judges, (NEW, NO_JUDGE)), len(heads) - 1, judges)
+    probabilities, decisions = np.zeros((2, len(judges), len(heads[0].thresholds)))
     is_scored = np.zeros(len(judges), bool)
-    for number, evidence in enumerate(pooled_evidence(scores, catalog.labelled_pairs[0], heads)):
-        is_scored[evidence.bags], rows = True, chosen == number
-        probabilities[rows], decisions[rows] = (x[rows] for x in heads[number].predict(evidence, len(judges)))
+    for number, pooled in enumerate(evidence):
+        is_scored[pooled.bags], rows = True, chosen == number
+        probabilities[rows], decisions[rows] = (x[rows] for x in heads[number].predict(pooled, len(judges)))
     return Unseen(
         probabilities, decisions > 0, is_scored, is_scored & (judges != NO_JUDGE), is_scored & (judges == NEW)
     )
-
-
-def pooled_evidence(scores: Table, pairs: pd.DataFrame, heads: Sequence[BusinessHead]) -> list[Pooled]:
-    """For each head of one model, from one pass over the scores. Businesses with an unscored photo are left out."""
-    if (pairs := scored_pairs(scores, pairs)).empty:
-        return []
-    links = locate(scores, pairs["photo"]).assign(bag=pairs["business"].to_numpy(np.int64))
-
-    def evidence_of_each(stored: np.ndarray) -> np.ndarray:
-        widened = stored.astype(float)  # once, and not in each head's product
-        return np.hstack([head.evidence(widened) for head in heads])
-
-    pooled = reduce_scores(scores.folder, links, heads[0].column, reduction_of(heads[0].pooling), evidence_of_each)
-    return [Pooled(pooled.bags, pooled.counts, values) for values in np.hsplit(pooled.values, len(heads))]

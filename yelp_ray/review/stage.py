@@ -54,7 +54,7 @@ def review(store: Store, catalog: Catalog, model: Model, top: int) -> Review:
 
 def _suspects(store: Store, scores: Table, catalog: Catalog, model: Model, top: int) -> pd.DataFrame:
     """An answer that a review has given or confirmed is not asked again."""
-    truth, unseen = catalog.truth.reindex(columns=model.labels), unseen_predictions(scores, catalog, model)
+    truth, [unseen] = catalog.truth.reindex(columns=model.labels), unseen_predictions(catalog, (scores, model))
     reviewed = read_reviews(store.root).pivot(index="business_id", columns="label", values="answer").reindex_like(truth)
     answers = np.where(unseen.is_scored[:, None] & (reviewed != truth), truth, np.nan)
     rows, columns = suspect_answers(unseen.probabilities, answers, top)

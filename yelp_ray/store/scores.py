@@ -9,7 +9,7 @@ import pyarrow as pa
 from yelp_ray.business.pooling import BagReducer, Pooled, Reduction
 from yelp_ray.common.errors import YelpRayError
 from yelp_ray.common.lookup import is_among
-from yelp_ray.common.threads import map_ahead
+from yelp_ray.common.threads import compute_ahead
 from yelp_ray.store import schemas
 from yelp_ray.store.location import Location
 from yelp_ray.store.photos import absent_from, locate
@@ -87,7 +87,8 @@ def _by_file(
     def read(item: tuple[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         file, wanted = item
         needed, rows = np.unique(all_rows[wanted], return_inverse=True)
-        values = score_matrix(read_file(folder / file, [column]).take(needed), column)
+        stored = read_file(folder / file, [column])
+        values = score_matrix(stored.take(needed) if len(needed) < len(stored) else stored, column)
         return wanted, rows, transform(values) if transform else values
 
-    return map_ahead(read, locations.groupby("file").indices.items(), FILES_READ_AHEAD)
+    return compute_ahead(read, locations.groupby("file").indices.items(), FILES_READ_AHEAD)

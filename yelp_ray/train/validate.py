@@ -8,6 +8,7 @@ import numpy as np
 from yelp_ray.business.head import BusinessHead
 from yelp_ray.business.metrics import mean_f1
 from yelp_ray.common.hashing import photo_prefixes
+from yelp_ray.common.threads import compute_ahead
 from yelp_ray.recipes.schema import Recipe
 from yelp_ray.store.scores import read_scores
 from yelp_ray.train.fit_head import StoredHeadFit
@@ -15,6 +16,8 @@ from yelp_ray.validation import novelty, quality
 from yelp_ray.validation.folds import Folds, fold_numbers, folds_to_fit
 from yelp_ray.validation.promise import fit_cuts, promise_figures
 from yelp_ray.validation.record import ValidationRecord
+
+FITS_AT_ONCE = 3  # each copies the pooled embeddings
 
 
 class Validation:
@@ -25,7 +28,9 @@ class Validation:
         if fit.learns_from_all:
             self._numbers = fold_numbers(self._data.anchors.to_list())
             count = folds_to_fit(self._numbers) if len(self._numbers) else 0
-            self._heads = [fit.head_without(self._numbers == fold) for fold in range(count)]
+            self._heads = list(
+                compute_ahead(fit.head_without, (self._numbers == n for n in range(count)), FITS_AT_ONCE)
+            )
         else:
             self._numbers, self._heads = np.where(fit.split.holdout, 0, 1), [fit.head]
 
