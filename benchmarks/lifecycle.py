@@ -23,7 +23,7 @@ def main() -> None:
     def timed(title: str, *words: object) -> dict:
         run = command(*words, "--store", arguments.store, watch_memory=True)
         assert not run.result.get("photos_scored")
-        print_row(title, f"{run.seconds:.1f} s", f"{run.peak_bytes / 2**30:.1f} GiB")
+        print_row(title, f"{run.seconds:.1f} s", f"{run.peak_bytes / 2**30:.1f} GiB" if run.peak_bytes else "")
         return run.result
 
     command("rescore", arguments.data, "--store", arguments.store)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from yelp_ray.common.defaults import YELP_LABELS
 from yelp_ray.ingest.parsing.labels import read_labels
@@ -25,6 +26,16 @@ def made_distinct(jpeg: bytes, number: int) -> bytes:
 
 def real_photos(sample: Path) -> list[bytes]:
     return [file.read_bytes() for file in sorted(sample.glob("*_photos/[!.]*.jpg"))]
+
+
+def with_thumbnails(sample: Path, folder: Path) -> Path:
+    """A copy of the sample whose photos fit in a disk block each, or two."""
+    shutil.copytree(sample, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    for file in folder.glob("*_photos/[!.]*.jpg"):
+        photo = Image.open(file).convert("RGB")
+        photo.thumbnail((128, 128))
+        photo.save(file, quality=55, optimize=True)
+    return folder
 
 
 def write_photos(folder: Path, ids: Iterable[int], originals: Iterable[bytes], twins: bool = False) -> None:

@@ -1,6 +1,6 @@
 """The whole job at full size, stage by stage, with a recipe as it ships, beside stock Ray Data. It uses any GPUs.
 
-    python benchmarks/scale.py SAMPLE TABLES FOLDER [--recipe default] [--every 10]
+    python benchmarks/scale.py SAMPLE TABLES FOLDER [--recipe default] [--every 10] [--thumbnails]
 
 TABLES holds Kaggle's real train.csv, train_photo_to_biz_ids.csv and sample_submission.csv. The photos are the sample's,
 made distinct and repeated, so the F1 here means nothing. FOLDER needs 35 GB, and keeps the sets and stores.
@@ -16,7 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from measure import PEERS, Measured, command, parser_for, print_row, python
-from photo_sets import real_photos, write_photos, write_real_shape
+from photo_sets import real_photos, with_thumbnails, write_photos, write_real_shape
 
 from yelp_ray.ingest.sources import kaggle
 from yelp_ray.recipes import load_recipe
@@ -77,6 +77,7 @@ def run_at(sample: Path, data: Path, store: Path, recipe: str) -> None:
     print_row(
         f"stock Ray Data, scoring {photos:,} of them", "", f"{stock:,.0f} (`score` is {ratio:.1f} times that)", "", ""
     )
+    step("the first night, which measures the model", "rescore", data)
     assert step("a night without changes", "rescore", data)["files_read"] == 0
 
     ids = range(FIRST_NEW_PHOTO_ID, FIRST_NEW_PHOTO_ID + totals["photos"] // 100)
@@ -109,13 +110,19 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--recipe", default="default")
     parser.add_argument("--every", type=int, default=1, help="10 is a tenth of the full size")
+    parser.add_argument(
+        "--thumbnails", action="store_true", help="as many photos, of 128 pixels, in a fifth of the space"
+    )
     arguments = parser.parse_args()
+    sample = (
+        with_thumbnails(arguments.sample, arguments.folder / "sample") if arguments.thumbnails else arguments.sample
+    )
     data, store = (arguments.folder / f"{name}-{arguments.every}" for name in ("data", "store"))
     if not (data / kaggle.TEST_LINKS).exists():
-        write_real_shape(arguments.sample, arguments.tables, data, arguments.every)
+        write_real_shape(sample, arguments.tables, data, arguments.every)
         subprocess.run(["sync"], check=True)
     shutil.rmtree(store, ignore_errors=True)
-    run_at(arguments.sample, data, store, arguments.recipe)
+    run_at(sample, data, store, arguments.recipe)
 
 
 if __name__ == "__main__":
