@@ -110,9 +110,7 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--recipe", default="default")
     parser.add_argument("--every", type=int, default=1, help="10 is a tenth of the full size")
-    parser.add_argument(
-        "--thumbnails", action="store_true", help="as many photos, of 128 pixels, in 5 GB"
-    )
+    parser.add_argument("--thumbnails", action="store_true", help="as many photos, of 128 pixels, in 5 GB")
     arguments = parser.parse_args()
     sample = (
         with_thumbnails(arguments.sample, arguments.folder / "sample") if arguments.thumbnails else arguments.sample

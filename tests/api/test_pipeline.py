@@ -157,7 +157,7 @@ def test_a_photo_budget_scores_the_lowest_hashes_and_is_part_of_what_predictions
     yelp_ray.predict(store, model="other", photo_budget=1)
     assert yelp_ray.promote("other", store).photos_unscored == 0
     report = Path(yelp_ray.report(store).report).read_text()
-    assert "predictions on at most 1." in report and "trained on other businesses" in report
+    assert "predictions on at most 1." in report and "figures are from its training day" in report
 
 
 @pytest.mark.parametrize("kind", ["mean", "max", "embedding"])

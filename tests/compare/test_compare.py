@@ -150,7 +150,8 @@ def test_only_a_proven_gain_that_takes_nothing_away_is_suggested_or_promoted(fro
     assert careless.better == careless.model and "promote" not in as_text(careless)
     assert not yelp_ray.promote(careless.model, frozen_store, if_better=True).promoted
     kept = train(frozen_store, min_precision=0.8)
-    assert f"yelp-ray promote {kept.model}" in as_text(kept)
+    for summary in (kept, yelp_ray.compare(kept.model, store=frozen_store)):
+        assert f"yelp-ray promote {kept.model} --store {frozen_store}" in as_text(summary)
     assert yelp_ray.retrain(frozen_store).serving == kept.model
 
     forwards, backwards = (

@@ -39,8 +39,8 @@ def compare(a: str, b: str | None = None, store: Uri = defaults.STORE, *, settin
     """Judge two models on the same businesses, with today's labels. Given one, judge it against the one that serves."""
     plan, opened = make_plan(load_resources(settings)), open_shared_store(store)
     pair = (opened.model(), opened.model(a)) if b is None else (opened.model(a), opened.model(b))
-    compared = compare_stage.compare(opened, opened.catalog(), *pair, plan)
-    return Summary.of({"serving": opened.serving_id()}, compared.facts())
+    compared = compare_stage.compare(opened, catalog := opened.catalog(), *pair, plan)
+    return Summary.of(opened.facts(catalog), {"serving": opened.serving_id()}, compared.facts())
 
 
 @timed

@@ -1,5 +1,6 @@
 """The parts of the closing summary that say how good a model is: its figures, its promise, a comparison, its health."""
 
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -63,12 +64,12 @@ def comparison_lines(summary: Summary) -> Lines:
         f"{figures['flips']:,} of {figures['decisions']:,} decisions, in {figures['businesses_flipped']:,} businesses",
     )
     if figures["unsure_a"] or figures["unsure_b"]:
-        yield "unsure", f"{figures['unsure_a']:,} of those for {a} and {figures['unsure_b']:,} for {b}"
+        yield "unsure", f"{figures['unsure_a']:,} decisions of {a}, and {figures['unsure_b']:,} of {b}"
     yield from ((topic, f"{b} {topic} {' and '.join(figures[topic])}") for topic in ("adds", "loses") if figures[topic])
     if summary.promoted is not None:
         yield "promoted", f"yes: {b} now serves" if summary.promoted else f"no: {a} still serves"
     elif figures["suggested"]:
-        yield "to switch", f"yelp-ray promote {figures['suggested']}"
+        yield "to switch", shlex.join(["yelp-ray", "promote", figures["suggested"], "--store", str(summary.store)])
 
 
 def health_lines(summary: Summary) -> Lines:

@@ -51,7 +51,8 @@ def report(
             "health": last_health(store.root, model.id),
             "naming": store.card().model_names.get(model.id, {}),
             "labels_not_in_model": store.model_facts(model, catalog)["labels_not_in_model"],
-            "is_trained_elsewhere": labelled != sum(model.card["businesses"].values()),
+            "labelled_then": sum(model.card["businesses"].values()),
+            "labelled_now": labelled,
             "training": training_facts(model, models),
             "quality_charts": quality_charts(model),
         }
