@@ -51,7 +51,10 @@ def make_up_scores(store: Store, model: Model) -> None:
     head = BusinessHead("mean", model.head.thresholds, model.head.base_rates, model.head.constant_answer)
     copy = replace(model, folder=store.model_folder(model.id).folder)
     shutil.copytree(model.folder.path, copy.folder.path)
-    copy.write(copy.network, head, model.card | {"recipe": model.card["recipe"] | {"pooling": "mean"}})
+    assert model.validation, "STORE's model must be of today's format"
+    copy.write(
+        copy.network, head, model.validation, model.card | {"recipe": model.card["recipe"] | {"pooling": "mean"}}
+    )
     store.serve(copy)
 
 

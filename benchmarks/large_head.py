@@ -31,7 +31,7 @@ def made_up_data(store: Store, businesses: int) -> tuple[TrainingData, np.ndarra
     """The training data, and its true labels before some were made unknown."""
     rng = np.random.default_rng(0)
     answers = (rng.random((businesses, LABELS)) < 0.45).astype(np.float32)
-    truth = pd.DataFrame(np.where(rng.random(answers.shape) < UNKNOWN_SHARE, np.nan, answers))
+    truth = pd.DataFrame(np.where(rng.random(answers.shape) < UNKNOWN_SHARE, np.nan, answers)).add_prefix("label_")
     owners = np.repeat(np.arange(businesses), rng.geometric(1 / MEAN_PHOTOS, businesses))
     pairs = pd.DataFrame({"business": owners, "photo": [f"{n:032x}" for n in range(len(owners))]})
     ids = truth.index.astype("str")
