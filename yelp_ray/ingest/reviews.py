@@ -64,12 +64,10 @@ def with_reviews(truth: pd.DataFrame, store: Store | None, sheets: Sheets) -> Re
 
 
 def _other_labels(store: Store | None, truth: pd.DataFrame) -> list[str]:
-    """Those that may be reviewed though the source lacks them. A label that the source has dropped stays dropped."""
+    """Those that may be reviewed even if the source lacks them."""
     if not store:
         return []
-    of_models = [
-        label for model in store.models() for label in (model.descriptions if len(truth.columns) else model.labels)
-    ]
+    of_models = [label for model in store.models() for label in model.reviewable_labels(truth.columns.to_list())]
     return [*of_models, *store.card().descriptions]
 
 

@@ -8,8 +8,7 @@ import pandas as pd
 
 from yelp_ray.business.head import BusinessHead, reduction_of
 from yelp_ray.business.pooling import Pooled
-from yelp_ray.store.photos import locate
-from yelp_ray.store.scores import reduce_scores, scored_pairs
+from yelp_ray.store.scores import business_links, reduce_scores, scored_pairs
 from yelp_ray.store.table import Table
 
 ModelHeads = tuple[Table, list[BusinessHead]]
@@ -37,7 +36,7 @@ def _what_is_read(model: ModelHeads) -> tuple[object, ...]:
 def _one_pass(scores: Table, pairs: pd.DataFrame, heads: list[BusinessHead]) -> list[Pooled]:
     if (pairs := scored_pairs(scores, pairs)).empty:
         return []
-    links = locate(scores, pairs["photo"]).assign(bag=pairs["business"].to_numpy(np.int64))
+    links = business_links(scores, pairs)
 
     def evidence_of_each(stored: np.ndarray) -> np.ndarray:
         widened = stored.astype(float)  # once, and not in each head's product

@@ -18,7 +18,7 @@ from yelp_ray.store import schemas
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.location import Location
 from yelp_ray.store.models import Model
-from yelp_ray.store.photos import locate
+from yelp_ray.store.scores import business_links
 from yelp_ray.store.store import Store, model_id_in
 from yelp_ray.store.table import Table
 
@@ -95,7 +95,7 @@ def decide(catalog: Catalog, model: Model, scores: Table) -> tuple[np.ndarray, n
     evidence = Pooled(np.empty(0, int), np.empty(0, int), np.empty((0, len(model.labels))))
     if len(catalog.pairs):
         try:
-            links = locate(scores, catalog.pairs["photo"]).assign(bag=catalog.pairs["business"].to_numpy(np.int64))
+            links = business_links(scores, catalog.pairs)
         except MissingPhotosError as missing:
             raise InputError(
                 f"Model {model.id} has not scored {missing.count:,} photos. Run `yelp-ray score --model {model.id}` "

@@ -14,9 +14,8 @@ from yelp_ray.predict.unseen import unseen_predictions
 from yelp_ray.review.order import labelling_order, suspect_answers
 from yelp_ray.store.catalog import Catalog
 from yelp_ray.store.models import Model
-from yelp_ray.store.photos import locate
 from yelp_ray.store.reviews import read_reviews
-from yelp_ray.store.scores import reduce_scores, scored_pairs
+from yelp_ray.store.scores import business_links, reduce_scores, scored_pairs
 from yelp_ray.store.store import Store
 from yelp_ray.store.table import Table
 
@@ -39,10 +38,8 @@ class Review:
 def review(store: Store, catalog: Catalog, model: Model, top: int) -> Review:
     if not 0 < top <= MAX_ROWS:
         raise InputError(f"--top must be between 1 and {MAX_ROWS}.")
-    # Ingest takes no answers for a label that the source has dropped.
-    kept = {*catalog.truth.columns, *model.descriptions} if len(catalog.truth.columns) else model.labels
     scores = store.scores(model.network.id)
-    truth = catalog.truth.reindex(columns=[label for label in model.labels if label in kept])
+    truth = catalog.truth.reindex(columns=model.reviewable_labels(catalog.truth.columns.to_list()))
     pairs = scored_pairs(scores, catalog.pairs)
     cure = f"Run `yelp-ray score --model {model.id}`"
     if pairs.empty:
@@ -79,7 +76,7 @@ def _to_label(scores: Table, pairs: pd.DataFrame, truth: pd.DataFrame, top: int)
     rows = photos = np.empty(0, int)
     if is_open[owners].any():
         pairs = pairs[pairs["business"].isin(sample)]
-        links = locate(scores, pairs["photo"]).assign(bag=pairs["business"].to_numpy(np.int64))
+        links = business_links(scores, pairs)
         pooled = reduce_scores(scores.folder, links, "embedding", "mean")
         order = labelling_order(pooled, ~is_open[pooled.bags], top)
         rows, photos = pooled.bags[order], pooled.counts[order]

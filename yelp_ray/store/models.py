@@ -150,6 +150,10 @@ class Model:
     def descriptions(self) -> dict[str, Any]:
         return self.card.get("descriptions", {})
 
+    def reviewable_labels(self, of_source: list[str]) -> list[str]:
+        """Those of its labels that a review may answer. One that a labelled source has dropped stays dropped."""
+        return [label for label in self.labels if not of_source or label in of_source or label in self.descriptions]
+
     @property
     def asked_recipe(self) -> dict[str, Any]:
         """Its keys before training cut them down to what that day's data allowed."""

@@ -67,6 +67,11 @@ def scored_pairs(table: Table, pairs: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def business_links(table: Table, pairs: pd.DataFrame) -> pd.DataFrame:
+    """The `links` of `reduce_scores` that make each business a bag."""
+    return locate(table, pairs["photo"]).assign(bag=pairs["business"].to_numpy(np.int64))
+
+
 def reduce_scores(
     folder: Location, links: pd.DataFrame, column: str, reduction: Reduction, transform: Transform | None = None
 ) -> Pooled:
